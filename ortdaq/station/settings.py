@@ -3,14 +3,18 @@
 import dataclasses
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, get_args
 
+import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field
 
+from ortdaq.analysis.ordinary_limits import MEASURES, OrdinaryLimit
+from ortdaq.analysis.soundness import defects
 from ortdaq.analysis.steps import checked_steps
 from ortdaq.wires import limits
+from ortdaq.wires.arrays import Array
 from ortdaq.wires.checks import called_with, choice
 from ortdaq.wires.clusters import DEVICES, CudaParameters, Parameters, SessionParameters, TrainingParameters
 from ortdaq.wires.errors import SettingError, suggestion
@@ -58,6 +62,7 @@ def _cluster(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 Number = Annotated[float, BeforeValidator(_no_flag)]
+Finite = Annotated[Number, Field(allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
@@ -78,6 +83,35 @@ class LabelSpan(Table):
     start: Number = Field(ge=0, allow_inf_nan=False, description="Seconds from the run's first sample.")
     stop: Number = Field(gt=0, description="Where the span ends. It may be `inf`.")
     label: str = Field(min_length=1, description="The class of the samples in between.")
+
+
+class LimitSettings(Table):
+    channel: str = Field(description="The channel that an ordinary limit is on.")
+    measure: Annotated[str, _one_of("limits.measure", MEASURES)] = Field(
+        "rms", description='"rms", "mean", "peak", "crest_factor" or "kurtosis", of the raw samples.'
+    )
+    band: tuple[Finite, Finite] | None = Field(
+        None, description="Take the RMS only from this frequency to that, in Hz."
+    )
+    low: Finite | None = Field(None, description="The lowest value that passes.")
+    high: Finite | None = Field(None, description="The highest value that passes.")
+
+    def as_limit(self) -> OrdinaryLimit:
+        return OrdinaryLimit(**dict(self))
+
+
+class CheckSettings(Table):
+    may_be_flat: Names = Field((), description="Channels that can rightly stay at one value.")
+    may_be_clipped: Names = Field((), description="Channels that can rightly dwell at their highest or lowest value.")
+    ranges: dict[str, tuple[Number, Number]] = Field(
+        {}, description="Input ranges by channel, such as `{ force = [-5, 5] }`. A sample at either end is clipped."
+    )
+
+    def defects(self, data: Array, channels: Sequence[str], pulses: Sequence[str] = ()) -> Array:
+        """Each channel's index into DEFECTS. The channels in `pulses` may be both flat and clipped."""
+        masks = ([name in (*named, *pulses) for name in channels] for named in (self.may_be_flat, self.may_be_clipped))
+        ranges = np.array([self.ranges.get(name, (-np.inf, np.inf)) for name in channels]).reshape(-1, 2)
+        return defects(data, next(masks), next(masks), ranges)
 
 
 class LearningSettings(Table):
