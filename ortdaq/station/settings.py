@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 import numpy as np
 import pydantic
@@ -214,12 +214,19 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, (float, os.PathLike)) or hasattr(value, "dtype") else type(value).__name__
 
 
-def station_settings(given: Mapping[str, Any]) -> StationSettings:
+Settings = TypeVar("Settings", bound=Table)
+
+
+def checked_settings(table: type[Settings], given: Mapping[str, Any]) -> Settings:
     """Checks settings, and says in one message what is wrong with each."""
     try:
-        return StationSettings.model_validate(given)
+        return table.model_validate(given)
     except pydantic.ValidationError as error:
-        raise SettingError("; ".join(dict.fromkeys(map(_complaint, error.errors())))) from None
+        raise SettingError("; ".join(dict.fromkeys(_complaint(one, table) for one in error.errors()))) from None
+
+
+def station_settings(given: Mapping[str, Any]) -> StationSettings:
+    return checked_settings(StationSettings, given)
 
 
 def settings_by_path(table: type[Table] = StationSettings, prefix: str = "") -> dict[str, pydantic.fields.FieldInfo]:
@@ -231,11 +238,11 @@ def settings_by_path(table: type[Table] = StationSettings, prefix: str = "") -> 
     return found
 
 
-def _complaint(problem: Any) -> str:
+def _complaint(problem: Any, root: type[Table]) -> str:
     path = ".".join(part for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
-        known = [*settings_by_path(), "source", *StationSettings.model_fields]
-        known += [f"parameters.{field.name}" for field in dataclasses.fields(Parameters)]
+        known = [*settings_by_path(root), "source", *root.model_fields]
+        known += [f"parameters.{field.name}" for field in dataclasses.fields(Parameters) if "parameters" in known]
         table, _, name = path.rpartition(".")
         elsewhere = [other for other in known if other.rpartition(".")[2] == name]
         beside = [other for other in known if other.rpartition(".")[0] == table]
