@@ -1,0 +1,71 @@
+"""Resamples by shaft angle, so that a spectrum's lines are orders and stay sharp while the speed changes."""
+
+import numpy as np
+
+from ortdaq.analysis import angles
+from ortdaq.analysis.pulses import FEWEST_PULSES
+from ortdaq.analysis.shaft import Rotation, Tachometer, rotation_in
+from ortdaq.analysis.streaming import is_reading
+from ortdaq.wires import limits
+from ortdaq.wires.arrays import Array
+from ortdaq.wires.checks import number, whole
+from ortdaq.wires.errors import DataError
+
+
+def turns_needed(tachometer: Tachometer, revolutions: int, samples_per_revolution: int) -> float:
+    """The turns in a window that are enough for `windows_by_angle`, with the filters' margins and a pulse to end on.
+
+    It holds where a turn has at least `samples_per_revolution` samples. Otherwise allow 36 samples more.
+    """
+    pulse = 1 / tachometer.pulses_per_revolution
+    return max(revolutions + pulse + (angles.MARGIN + 36) / samples_per_revolution, 4 * pulse)
+
+
+def windows_by_angle(
+    data: Array,
+    pulses: Array,
+    dt: float,
+    tachometer: Tachometer,
+    unit: str,
+    revolutions: int,
+    samples_per_revolution: int,
+) -> Array:
+    """The newest turns of each window at even angles, or NaN if it has too few or its pulses cannot be believed.
+
+    They end on a pulse, so with one pulse a turn every window begins at the same angle of the shaft.
+    """
+    dt, revolutions = number("dt", dt, above=0), whole("revolutions", revolutions, 1, limits.WINDOW_SAMPLES)
+    per_turn = whole("samples_per_revolution", samples_per_revolution, 1, limits.WINDOW_SAMPLES // revolutions)
+    if data.ndim != 3 or pulses.shape != data.shape[::2]:
+        raise DataError(f"data of shape {data.shape} needs pulses as windows by samples, and they are {pulses.shape}")
+    result = np.full((*data.shape[:2], revolutions * per_turn), np.nan, np.float32)
+    for window, values, row in zip(data, pulses, result, strict=True):
+        if found := _newest_turns(rotation_in(values, dt, tachometer, unit), len(values), revolutions, per_turn):
+            readings = np.where(is_reading(window), window, np.nan).astype(np.float32, copy=False)
+            row[:] = angles.halved(angles.fine_samples(readings, *found))
+    return result
+
+
+def _newest_turns(rotation: Rotation, samples: int, revolutions: int, per_turn: int) -> tuple[Array, Array] | None:
+    """The positions and filter widths of the fine samples, if the window holds them all."""
+    if len(rotation.at) < FEWEST_PULSES:
+        return None
+    at, turns = angles.knots(rotation.at, rotation.turns)
+    if len(at) < FEWEST_PULSES:
+        return None
+    offsets = np.arange(-2 * revolutions * per_turn - angles.MARGIN, angles.MARGIN - 1) / (2 * per_turn)
+
+    def placed(wanted: Array, spare: float = 1) -> tuple[Array, Array, Array]:
+        positions, paces = angles.positions_of(wanted, at, turns)
+        widths = angles.widths_for(paces / per_turn)
+        reach = spare * angles.reach_of(widths)
+        return positions, widths, (paces > 0) & (positions >= reach) & (positions + reach < samples)
+
+    # The margin may lie past the last pulse, but no further than the next ones would be.
+    ends = rotation.turns[rotation.turns + offsets[-1] < turns[-1] + 2.5 * (turns[-1] - turns[-2])]
+    ends = ends[ends - revolutions >= rotation.turns[0] - 1e-9]
+    ends = ends[placed(ends + offsets[-1], 1.25)[2]]
+    if not len(ends):
+        return None
+    positions, widths, is_inside = placed(ends[-1] + offsets)
+    return (positions, widths) if is_inside.all() else None
