@@ -19,6 +19,10 @@ def square(cycles, duty=0.3):
     return 2.5 + 2.5 * np.tanh((duty / 2 - abs(phase)) / step)
 
 
+def tone(turns, order):
+    return np.sin(2 * np.pi * order * turns)
+
+
 def bipolar(cycles):
     near = ((cycles + 0.5) % 1 - 0.5) / 0.01
     return -near * np.exp(-(near**2))

@@ -7,6 +7,7 @@ import numpy as np
 from ortdaq.wires.arrays import Array
 
 FEWEST_PULSES = 3  # two intervals, so that each checks the other
+FEW_PULSES = 8  # slow noise can look like this many by chance
 LARGEST_CHANGE = 1.3  # from one interval to the next. A missed or a doubled pulse makes it 2 or more
 _HYSTERESIS = 0.3  # of the way from the level to the nearer extreme
 
@@ -79,7 +80,7 @@ def find_pulses(values: Array, threshold: float | None) -> tuple[Array, Trigger 
             if len(at) >= FEWEST_PULSES and _are_pulses(values, at, high - low):
                 if not is_unbroken(at, np.arange(len(at)), len(values)):
                     found = at
-                elif len(at) > 8 or _repeats(values, at, high - low):
+                elif len(at) > FEW_PULSES or _repeats(values, at, high - low):
                     return at, trigger
     return found, None
 
@@ -103,10 +104,10 @@ def _repeats(values: Array, at: Array, span: float) -> bool:
 
 def _are_pulses(values: Array, at: Array, span: float) -> bool:
     """Noise crosses any level too, but neither at a steady pace nor with the same swing each time."""
-    if len(at) > 16 and is_regular(at, np.arange(len(at))).mean() > 0.8:
+    if len(at) > 2 * FEW_PULSES and is_regular(at, np.arange(len(at))).mean() > 0.8:
         return True
     starts = at.astype(np.intp)
     swings = (np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts))[:-1]
-    if len(at) > 8 and is_regular(at, np.arange(len(at))).all():
+    if len(at) > FEW_PULSES and is_regular(at, np.arange(len(at))).all():
         return bool(np.median(swings) > 0.6 * span)
     return bool(np.quantile(swings, 0.25) > 0.8 * span)

@@ -1,18 +1,21 @@
 """A shaft's speed, from its tachometer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ortdaq.analysis.pulses import FEWEST_PULSES, find_pulses, is_unbroken
-from ortdaq.analysis.streaming import is_reading
+from ortdaq.analysis.speeds import Speedometer, follow_speed
+from ortdaq.analysis.streaming import SignalState, carried, is_reading, next_state, placed, rate_of, with_nan_for_bad
+from ortdaq.analysis.tracking import Tracker, counted, counter_unit, is_too_coarse
+from ortdaq.wires import limits
 from ortdaq.wires.arrays import Array
+from ortdaq.wires.block import block
 from ortdaq.wires.checks import number
 from ortdaq.wires.clusters import settle
 from ortdaq.wires.errors import SettingError
-
-_COARSEST_TURNS = 2.0**-10  # what float32 resolves up to 16384
+from ortdaq.wires.waveform import Waveform, channel_rows
 
 
 @dataclass(frozen=True)
@@ -48,27 +51,11 @@ class Rotation:
     turns: Array
 
 
-def counter_unit(unit: str) -> str | None:
-    """Gives "rev" or "rpm", or None for a pulse train."""
-    return folded if (folded := unit.strip().casefold()) in ("rev", "rpm") else None
-
-
-def is_too_coarse(revolutions: Array) -> Array:
-    """Where a count has outgrown its number type."""
-    return np.asarray(np.spacing(abs(revolutions)) > _COARSEST_TURNS)
-
-
-def counted(revolutions: Array) -> tuple[Array, Array]:
-    """When a count changed, which was half a sample before it was read on average, and to what."""
-    changes = np.flatnonzero(revolutions[1:] != revolutions[:-1]) + 1
-    return changes - 0.5, revolutions[changes].astype(float)
-
-
 def rotation_in(values: Array, dt: float, tachometer: Tachometer, unit: str) -> Rotation:
     """How the shaft turned in one window."""
     none, kind = np.empty(0), counter_unit(unit)
     values = values.astype(np.result_type(values, np.float32), copy=False)
-    if not len(values) or not is_reading(values).all() or (kind == "rev" and is_too_coarse(values).any()):
+    if not len(values) or not is_reading(values).all() or (kind == "rev" and is_too_coarse(values)):
         return Rotation(math.nan, none, none)
     if kind == "rpm":
         rpm, speeds = float(values.mean(dtype=float)), abs(values.astype(float))
@@ -105,3 +92,55 @@ def mean_speeds(pulses: Array, dt: float, tachometer: Tachometer, unit: str) -> 
     """
     dt = number("dt", dt, above=0)
     return np.array([rotation_in(values, dt, tachometer, unit).rpm for values in pulses], float)
+
+
+def tracker_for(waveform: Waveform, rate: float, tachometer: Tachometer, slowest_rpm: float) -> tuple[int, Tracker]:
+    """The tachometer's row, and a tracker for it at the start of a stream."""
+    (row,) = channel_rows([tachometer.channel], waveform.channels)
+    pulses, slowest = tachometer.pulses_per_revolution, number("slowest_rpm", slowest_rpm, 0.1)
+    if (wait := 60 * rate / slowest / min(pulses, 1)) > limits.WINDOW_SAMPLES:
+        raise SettingError(
+            f"a turn or a pulse may take {limits.WINDOW_SAMPLES} samples, not {wait:.0f}; raise slowest_rpm"
+        )
+    return row, Tracker.start(waveform.units[row], rate, pulses, tachometer.threshold, slowest)
+
+
+@block
+def measure_speed(
+    waveform: Waveform,
+    channel: str,
+    pulses_per_revolution: float = 1.0,
+    state: SignalState | None = None,
+    *,
+    threshold: float | None = None,
+    average_seconds: float = 0.1,
+    slowest_rpm: float = 30.0,
+    name: str = "speed",
+) -> tuple[Waveform, SignalState]:
+    """Adds a channel with the shaft's speed in rpm, from the tachometer's pulses in `channel`, or from its counter.
+
+    It is NaN until there are enough pulses and around a missed or a stray one, and falls to 0 when the shaft stops.
+
+    Args:
+        threshold: The level that the pulses cross. By default it is midway between their recent extremes.
+        average_seconds: The least time over which the pulses are timed.
+        slowest_rpm: A slower shaft counts as standing.
+        name: Of the new channel.
+    """
+    rate, tachometer = rate_of(waveform, "measuring speed"), Tachometer(channel, pulses_per_revolution, threshold)
+    span = max(1.0, number("average_seconds", average_seconds, 0, 60) * rate)
+    row, tracker = tracker_for(waveform, rate, tachometer, slowest_rpm)
+    if name in waveform.channels:
+        raise SettingError(f'there is already a channel "{name}"; give the speed another name')
+    waveform = placed(waveform, state)
+    settings = ("speed", rate, tachometer, tracker.kind, span, slowest_rpm)
+    memory, data = carried(state, settings, waveform) or Speedometer(tracker), with_nan_for_bad(waveform)
+    memory, rpm = (memory, data[row]) if tracker.kind == "rpm" else follow_speed(memory, data[row], span)
+    result = replace(
+        waveform,
+        data=np.vstack([data, rpm.astype(data.dtype)]),
+        channels=(*waveform.channels, name),
+        units=(*waveform.units, "rpm"),
+        flags=None if waveform.flags is None else np.vstack([waveform.flags, waveform.flags[row]]),
+    )
+    return result, next_state(state, settings, waveform, memory)

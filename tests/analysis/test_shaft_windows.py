@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import signal
-from shafts import DT, RATE, SHAPES, noise, square, sweep
+from shafts import DT, RATE, SHAPES, noise, square, sweep, tone
 
 from ortdaq.analysis.orders import turns_needed, windows_by_angle
 from ortdaq.analysis.shaft import Tachometer, mean_speeds
@@ -17,10 +17,6 @@ def speed(pulses, tachometer=ONCE, unit="V"):
 def by_angle(values, pulses, tachometer=ONCE, unit="V", revolutions=8, per_turn=64):
     data, pulses = np.float32([[values]]), np.float32([pulses])
     return windows_by_angle(data, pulses, DT, tachometer, unit, revolutions, per_turn)[0, 0]
-
-
-def tone(turns, order):
-    return np.sin(2 * np.pi * order * turns)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

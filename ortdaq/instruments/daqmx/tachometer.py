@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ortdaq.analysis.speeds import held, timed
 from ortdaq.instruments.daqmx.driver import Task, constant, text
 from ortdaq.instruments.daqmx.sensors import named
 from ortdaq.wires.arrays import Array
@@ -78,16 +79,11 @@ class Shaft:
         return speed
 
     def _add_pulses(self, at: Array, totals: Array) -> None:
-        """Each speed is timed from the last pulse that is at least the averaging time earlier."""
         self._at, self._totals = np.append(self._at, at), np.append(self._totals, totals)
-        earlier = np.searchsorted(self._at, at - self._span, side="right") - 1
-        apart = np.where(earlier >= 0, at - self._at[earlier], np.nan)
-        self._speeds = np.append(self._speeds, self._rpm * (totals - self._totals[earlier]) / apart)
+        speeds, _ = timed(self._at, self._totals, self._span, self._rpm)
+        self._speeds = np.append(self._speeds, speeds[len(self._speeds) :])
 
     def _speed_at(self, samples: Array) -> Array:
-        """A speed is held until the next pulse is overdue, and then falls, so that a shaft that stops reads zero."""
         latest = np.searchsorted(self._at, samples, side="right")
         waited = samples - np.append(0, self._at)[latest]
-        with np.errstate(divide="ignore"):
-            speed = np.minimum(np.append(np.nan, self._speeds)[latest], self._rpm / waited)
-        return np.where(waited > self._longest_wait, 0.0, speed)
+        return held(np.append(np.nan, self._speeds)[latest], waited, self._rpm, 0, self._longest_wait)
