@@ -14,7 +14,8 @@ from ortdaq.graph.gradients.families import FAMILIES
 from ortdaq.graph.losses.names import LOSSES
 from ortdaq.graph.optimizers import OPTIMIZERS
 from ortdaq.graph.schedules import SCHEDULES
-from ortdaq.station.settings import settings_by_path
+from ortdaq.line.settings import LineSettings
+from ortdaq.station.settings import StationSettings, settings_by_path
 from ortdaq.wires import limits as wires_limits
 from ortdaq.wires.errors import OrtdaqError
 
@@ -23,13 +24,17 @@ def table(head, rows):
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [head, ["---"] * len(head), *rows])
 
 
-def settings():
+def settings(root=StationSettings):
     def default(field):
-        return "" if field.is_required() or field.default in (None, ()) else f"`{json.dumps(field.default)}`"
+        return "" if field.is_required() or field.default in (None, (), {}, "") else f"`{json.dumps(field.default)}`"
 
-    described = {path: field for path, field in settings_by_path().items() if field.description}
+    described = {path: field for path, field in settings_by_path(root).items() if field.description}
     rows = [(f"`{path}`", default(field), field.description) for path, field in described.items()]
     return table(["Setting", "Default", "Meaning"], rows)
+
+
+def line_settings():
+    return settings(LineSettings)
 
 
 def described(kinds, shared=()):

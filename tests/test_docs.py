@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ortdaq.line.settings import line_settings
 from ortdaq.station.settings import station_settings
 from ortdaq.station.station_file import read_station_file
 
@@ -31,7 +32,8 @@ def test_a_pages_station_files_are_valid(page, tmp_path):
         (tmp_path / "station.toml").write_text(text, encoding="utf-8")
         tables = read_station_file(tmp_path / "station.toml")
         tables.pop("source", None)
-        assert station_settings(tables).model_fields_set == set(tables)
+        checked = line_settings if page.name == "end-of-line.md" else station_settings
+        assert checked(tables).model_fields_set == set(tables)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,47 +1,48 @@
-"""The end-of-line test as OpenHTF phases. Run end_of_line.py first; its `connect` is where real motors go.
+"""The end-of-line test as OpenHTF phases. Run ../motor_line.py first, which makes the recipes.
 
-    python with_openhtf.py SERIAL [FOLDER]
+    python with_openhtf.py SERIAL [VARIANT [STATION_FILE]]
 
 The exit status is 0 for a pass, 1 for a failure, and 2 for anything else.
 """
 
 import sys
 import traceback
-from pathlib import Path
+from datetime import datetime, timezone
+from urllib.parse import quote
 
 import openhtf as htf
-from end_of_line import LINE, measure, new_log_folder, read_limits
 from openhtf.output.callbacks.json_factory import OutputToJSON
-from openhtf.util import units
+from simulated_motors import connect
+
+import ortdaq as od
 
 
-def run_test(serial, line=LINE):
-    """Tests one unit, writes `record.json` beside its log, and returns the outcome's name."""
-    line = Path(line)
-    limits, folder = read_limits(line), new_log_folder(line, serial)
-
-    def acquire(test):
-        """An exception here, as for bad data, makes the outcome ERROR."""
-        test.state.update(measure(line, serial, folder))
+def run_test(serial, variant="M18", station_file="runs/motor_line/motor_line.toml"):
+    """Tests one unit, writes OpenHTF's record beside the line's log, and returns the outcome's name."""
 
     @htf.measures(
-        htf.Measurement("vibration_rms").in_range(*limits["vibration_rms"]).doc("In g, at the drive end"),
-        htf.Measurement("current_rms").in_range(*limits["current_rms"]).with_units(units.AMPERE),
+        htf.Measurement("verdict").matches_regex("pass|marginal"),
+        *map(htf.Measurement, ["score", "limit", "reason", "recipe_hash"]),
+        htf.Measurement("levels").with_dimensions("name"),
     )
-    def check_levels(test):
-        test.measurements.vibration_rms = test.state["vibration_rms"]
-        test.measurements.current_rms = test.state["current_rms"]
-
-    @htf.measures(htf.Measurement("anomaly_score").in_range(*limits["anomaly_score"]))
-    def check_spectrum(test):
-        test.measurements.anomaly_score = test.state["anomaly_score"]
+    def judge(test):
+        with connect(serial) as motor:
+            result = od.judge_unit(line, motor, serial, variant)
+        if result.verdict == "error":
+            raise RuntimeError(result.reason)  # which makes the outcome ERROR
+        for name in ("verdict", "score", "limit", "reason", "recipe_hash"):
+            test.measurements[name] = getattr(result, name)
+        for measurement in result.measurements:
+            test.measurements.levels[measurement.name] = measurement.value
 
     records = []
-    test = htf.Test(acquire, check_levels, check_spectrum, test_name="motor")
-    test.add_output_callbacks(records.append)
-    test.execute(test_start=lambda: serial)
+    with od.open_line(station_file) as line:
+        test = htf.Test(judge, test_name="motor")
+        test.add_output_callbacks(records.append)
+        test.execute(test_start=lambda: serial)
     # As a callback its errors would only be logged, and a unit could pass with no record.
-    with (folder / "record.json").open("wb") as file:
+    name = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%fZ}_{quote(serial, safe='')}.json"
+    with (line.folder / name).open("wb") as file:
         OutputToJSON(file, indent=2)(records[0])
     return records[0].outcome.name
 

@@ -1,32 +1,39 @@
-"""The end-of-line test as a pytest sequence. Run end_of_line.py first; its `connect` is where real motors go.
+"""The end-of-line test as a pytest sequence. Run ../motor_line.py first, which makes the recipes.
 
-pytest with_pytest.py --serial good-1 ball-2 unplugged-3 [--line=FOLDER] [--junitxml=report.xml]
+pytest with_pytest.py --serial good-1 ball-2 unplugged-3 [--variant=M18] [--line=FILE] [--junitxml=report.xml]
 """
 
 import pytest
-from end_of_line import ORDINARY_LIMITS, measure, new_log_folder, read_limits
+from simulated_motors import connect
+
+import ortdaq as od
 
 
 def pytest_generate_tests(metafunc):
     if not metafunc.config.option.serial:
         pytest.fail("name the units to test, as in --serial good-1", pytrace=False)
-    metafunc.parametrize("serial", metafunc.config.option.serial, scope="module")
+    metafunc.parametrize("serial", metafunc.config.option.serial)
 
 
 @pytest.fixture(scope="module")
-def limits(pytestconfig):
-    return read_limits(pytestconfig.option.line)
+def line(pytestconfig):
+    with od.open_line(pytestconfig.option.line) as line:
+        yield line
 
 
-@pytest.fixture(scope="module")
-def measured(pytestconfig, limits, serial):
+@pytest.fixture
+def result(pytestconfig, line, serial):
     """Measuring is a fixture, so that pytest reports bad data as an error and not as the unit's failure."""
-    line = pytestconfig.option.line
-    return measure(line, serial, new_log_folder(line, serial))
+    with connect(serial) as motor:
+        result = od.judge_unit(line, motor, serial, pytestconfig.option.variant)
+    if result.verdict == "error":
+        raise RuntimeError(result.reason)
+    return result
 
 
-@pytest.mark.parametrize("name", ["anomaly_score", *ORDINARY_LIMITS])
-def test_within_limits(measured, limits, name, record_property):
-    record_property(name, measured[name])
-    low, high = limits[name]
-    assert low <= measured[name] <= high
+def test_unit(result, record_property):
+    for name in ("verdict", "score", "limit", "recipe_hash"):
+        record_property(name, getattr(result, name))
+    for measurement in result.measurements:
+        record_property(measurement.name, measurement.value)
+    assert result.verdict in ("pass", "marginal"), result.reason

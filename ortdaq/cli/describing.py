@@ -38,9 +38,13 @@ def columns(rows: Sequence[Sequence[object]]) -> str:
 
 
 def model_text(path: Path) -> str:
+    from ortdaq.cli.line_texts import recipe_text
     from ortdaq.graph.ports import written
+    from ortdaq.line.recipe import recipe_in
     from ortdaq.sessions.description import describe_model
 
+    if recipe := recipe_in(existing_file("the model", path)):
+        return recipe_text(recipe)
     model = describe_model(path)
     stored: list[Sequence[object]] = [
         (i.index if i.index >= 0 else "-", i.name, i.dtype, written(i.shape), i.status, i.reason)

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from ortdaq.cli import line_commands
 from ortdaq.wires.errors import OrtdaqError, OrtdaqWarning, SettingError
 
 ERROR_STATUS = 2  # 1 is kept for a unit or a check that fails
@@ -32,7 +33,7 @@ class Commands(click.Group):
                 ctx.exit(ERROR_STATUS)
 
 
-@click.group(cls=Commands)
+@click.group(cls=Commands, commands=line_commands.COMMANDS)
 @click.version_option(package_name="ortdaq")
 def main() -> None:
     """Train and run a neural network on live instrument data, and log it all to HDF5."""

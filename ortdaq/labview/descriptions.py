@@ -13,8 +13,9 @@ from ortdaq.labview.data_types import ERROR, STRING, DataType
 from ortdaq.labview.entries import Entry, blocks, entry
 from ortdaq.labview.results import CLUSTERS
 from ortdaq.labview.values import NAMED_TENSOR, TENSOR
+from ortdaq.line.settings import LINE_OPTIONS, VALIDATION_OPTIONS, DataSetSettings, LineSettings, RecipeSettings
 from ortdaq.runtime.options import RuntimeOptions
-from ortdaq.station.settings import settings_by_path
+from ortdaq.station.settings import StationSettings, Table, settings_by_path
 
 # A block is in the first group whose pattern is found in "its module:its name".
 _GROUPS = {
@@ -27,6 +28,7 @@ _GROUPS = {
     "NI-DAQmx": r"^ortdaq\.instruments\.daqmx",
     "VISA": r"^ortdaq\.instruments\.visa",
     "Sources and recordings": r"^ortdaq\.(instruments|recordings)",
+    "End-of-line test": r"^ortdaq\.line",
     "Log": r"^ortdaq\.(log|station\.log_blocks)",
     "Station": r"station",
     "Other": r"",
@@ -37,6 +39,11 @@ _EXPLAINED_BY = {
     "open_visa_meter": "open_instrument",
     "open_visa_scope": "open_instrument",
     "start_inference": "infer",
+}
+_LINE_OPTIONS = {
+    "create_recipes": (*RecipeSettings.model_fields, "variants", "confidence"),
+    "validate_recipes": VALIDATION_OPTIONS,
+    "open_line": LINE_OPTIONS,
 }
 
 
@@ -132,6 +139,10 @@ def _options(block: Entry) -> list[Option]:
         options.append(Option(name, None if required else _plain(parameter.default), meaning, required))
     if block.name == "open_station":
         options += _station_settings()
+    elif block.name == "open_data_set":
+        options += [option for option in _station_settings(DataSetSettings) if option.name != "folder"]
+    elif keys := _LINE_OPTIONS.get(block.name):
+        options += [option for option in _station_settings(LineSettings) if re.split(r"\W", option.name)[0] in keys]
     elif RuntimeOptions in typing.get_args(block.function.__annotations__.get("options")):
         options += [
             Option(name, None, _read(RuntimeOptions)[1].get(name, "")) for name in RuntimeOptions.__annotations__
@@ -144,10 +155,12 @@ def _sentence_about(name: str, paragraphs: list[str]) -> str:
     return next((sentence for sentence in sentences if re.search(rf"`{name}[`=]|\b{name}=", sentence)), "")
 
 
-def _station_settings() -> Iterator[Option]:
-    for path, field in settings_by_path().items():
+def _station_settings(table: type[Table] = StationSettings) -> Iterator[Option]:
+    for path, field in settings_by_path(table).items():
         meaning = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", field.description or "")
-        if field.is_required():  # only the keys of an array's objects are
+        if path == "tachometer.channel":
+            yield Option(path, None, meaning)
+        elif field.is_required():  # only the keys of an array's objects are
             array, _, key = path.rpartition(".")
             yield Option(f"{array}[].{key}", None, f"{meaning} Each of `{array}` needs it.")
         elif dataclasses.is_dataclass(field.default):

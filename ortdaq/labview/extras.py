@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,7 @@ def get_attribute(reference: Reference, name: str) -> str:
     public = [one for one in dir(opened(reference, Reference)) if not one.startswith("_")]
     if name not in public or callable(value := getattr(reference, name)):
         raise SettingError(f'a {reference.noun} has no attribute "{name}"; {suggestion(name, public)}')
-    return value if isinstance(value, str) else as_json(value)
+    return str(value) if isinstance(value, (str, Path)) else as_json(value)
 
 
 @block

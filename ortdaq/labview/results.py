@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ortdaq.labview.data_types import BOOLEAN, DBL, I32, I64, STRING, DataType, array, cluster
+from ortdaq.analysis.verdicts import VERDICTS
+from ortdaq.labview.data_types import BOOLEAN, DBL, I32, I64, STRING, DataType, array, cluster, enum
 from ortdaq.labview.values import NAMED_TENSOR, TENSOR, as_json, encoder, named_tensors_out, tensor_out
 from ortdaq.labview.waveforms import WINDOWS
 
@@ -12,6 +13,29 @@ _FIGURES = array(cluster("Figure", name=STRING, value=DBL))
 _PORT = cluster("Port", name=STRING, dtype=STRING, shape=_INTEGERS)
 _INITIALIZER = cluster(
     "Initializer", name=STRING, index=I32, dtype=STRING, shape=_INTEGERS, status=STRING, reason=STRING
+)
+_VERDICT = enum("Verdict", dict(enumerate(VERDICTS)))
+_MEASUREMENT = cluster("Measurement", name=STRING, value=DBL, unit=STRING, low=DBL, high=DBL, passed=BOOLEAN)
+_UNIT_RESULT = cluster(
+    "Unit result",
+    verdict=_VERDICT,
+    **dict.fromkeys(["score", "limit", "marginal_limit"], DBL),
+    **dict.fromkeys(["reason", "channel"], STRING),
+    **dict.fromkeys(["band_low", "band_high", "speed_rpm"], DBL),
+    measurements=array(_MEASUREMENT),
+    **dict.fromkeys(["serial", "variant"], STRING),
+    revision=I32,
+    **dict.fromkeys(["recipe_hash", "time", "more"], STRING),
+)
+_RATES = cluster(
+    "Rates",
+    variant=STRING,
+    revision=I32,
+    **dict.fromkeys(["good_units", "false_rejects"], I64),
+    **dict.fromkeys(["false_reject_rate", "false_reject_bound"], DBL),
+    **dict.fromkeys(["bad_units", "detected"], I64),
+    **dict.fromkeys(["detection_rate", "detection_bound"], DBL),
+    more=STRING,
 )
 
 # By the name of the Python class.
@@ -59,6 +83,20 @@ CLUSTERS = {
     "Losses": cluster("Losses", step=_LONGS, sample=_LONGS, loss=_DOUBLES, learning_rate=_DOUBLES, more=STRING),
     "Event": cluster("Event", sample=I64, time=DBL, kind=STRING, text=STRING),
     "Readings": cluster("Readings", values=_DOUBLES, flags=array(BOOLEAN)),
+    "Unit": cluster(
+        "Unit", serial=STRING, variant=STRING, label=STRING, good=BOOLEAN, files=array(STRING), more=STRING
+    ),
+    "UnitResult": _UNIT_RESULT,
+    "Validation": cluster(
+        "Validation",
+        overall=_RATES,
+        variants=array(_RATES),
+        confidence=DBL,
+        falls_short=BOOLEAN,
+        warnings=array(STRING),
+        mistakes=array(_UNIT_RESULT),
+        more=STRING,
+    ),
     "Windows": WINDOWS,
     "Spectrum": cluster("Spectrum", frequencies=_DOUBLES, values=TENSOR),
     "Levels": cluster("Levels", **dict.fromkeys(["mean", "rms", "peak", "crest_factor", "kurtosis"], array(DBL, 2))),
@@ -72,6 +110,8 @@ def result_encoder(kind: DataType) -> Callable[[Any], Any]:
         return named_tensors_out
     if kind == _FIGURES:
         return lambda figures: [(str(name), float(value)) for name, value in figures.items()]
+    if kind == _VERDICT:
+        return VERDICTS.index
     if kind == _PORT:  # a free axis is -1
         return lambda port: (port.name, str(port.dtype), [s if isinstance(s, int) else -1 for s in port.shape or ()])
     if kind.element and kind.element.fields:

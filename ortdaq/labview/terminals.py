@@ -92,6 +92,8 @@ _BY_NAME: dict[str, tuple[DataType, Decode, str]] = {
 def input_terminal(name: str, annotation: Any) -> Terminal:
     classes = {class_of(member) for member in members(annotation)}
     is_optional, kinds = type(None) in classes, [kind for kind in classes if kind and issubclass(kind, Reference)]
+    if kinds and os.PathLike in classes:
+        return _unit_data_in(name, kinds[0])
     if kinds or SignalState in classes:
         return _refnum_in(name, kinds[0] if kinds else SignalState, Waveform in classes)
     if name in _BY_NAME:
@@ -132,6 +134,15 @@ def _texts(name: str, value: Any, has_tables: bool) -> Any:
     return [
         json_object(name, item) if has_tables and item.lstrip().startswith("{") else item for item in items if item
     ] or None
+
+
+def _unit_data_in(name: str, kind: type) -> Terminal:
+    otherwise = _refnum_in(name, kind, takes_waveform=True).convert
+
+    def convert(value: Any, earlier: list[Any]) -> Any:
+        return (text(name, value) or None) if isinstance(value, (str, bytes)) else otherwise(value, earlier)
+
+    return Terminal(name, WAVEFORM, convert, "Or a path as a string, a source's refnum, or an empty string for none")
 
 
 def _refnum_in(name: str, kind: type, takes_waveform: bool) -> Terminal:

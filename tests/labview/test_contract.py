@@ -20,6 +20,8 @@ WAVEFORM = (0.0, 0.001, normal(1, 64))
 ARTIFACTS = next((Path(__file__).parents[1]).rglob("optimizer_model.onnx")).parent
 NEED_THE_DRIVER = {"open_daqmx", "open_analog_output", "open_digital_output", "open_heartbeat"}
 NEED_THE_DRIVER |= {"write_output", "feed_heartbeat"}
+IN_TEST_LINE = {"open_data_set", "list_units", "create_recipes", "validate_recipes", "open_line", "judge_unit"}
+IN_TEST_LINE |= {"read_units"}
 
 
 def good_calls(ok, folder):
@@ -96,7 +98,7 @@ class Noting:
 def test_every_block_works_and_returns_its_declared_types(node, tmp_path):
     noting = Noting(node.ok)
     good_calls(noting, tmp_path)
-    assert noting.names == set(blocks()) - NEED_THE_DRIVER
+    assert noting.names == set(blocks()) - NEED_THE_DRIVER - IN_TEST_LINE
 
 
 @pytest.mark.parametrize("name", sorted(blocks()))

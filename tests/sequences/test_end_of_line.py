@@ -7,21 +7,15 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from motor_lines import example_bench
 
 import ortdaq as od
 
 ROOT = Path(__file__).parents[2]
 SEQUENCES = ROOT / "examples/sequences"
-LIMITS = {"anomaly_score", "vibration_rms", "current_rms"}
-FAILURES = {
-    "good-1": set(),
-    "good-2": set(),
-    "outer-1": {"anomaly_score"},
-    "inner-1": {"anomaly_score"},
-    "ball-1": {"anomaly_score"},
-    "shorted-1": {"current_rms"},
-}
-ERRORS = {"unplugged-1": "flat", "overload-1": "overloaded", "dropout-1": "lost", "stopped-1": "ended after 1.00 s"}
+PASSES = ["good-1", "good-2"]
+FAILURES = {"outer-1": "drive_end", "inner-1": "drive_end", "ball-1": "drive_end", "shorted-1": "current RMS"}
+ERRORS = {"unplugged-1": "flat", "overload-1": "overloaded", "dropout-1": "gap", "stopped-1": "too short"}
 
 # Runs a script, and ends the process before it can use a socket.
 WITHOUT_NETWORK = """
@@ -43,10 +37,16 @@ def run_sequence(*options, folder):
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bench")
-    done = python(SEQUENCES / "end_of_line.py", folder=folder)
-    assert done.returncode == 0, done.stderr
-    return folder
+    return example_bench(tmp_path_factory)[0]
+
+
+def logged(bench, serial):
+    results = []
+    for folder in bench.glob("runs/motor_line/logs/*"):
+        with od.open_log(folder) as log:
+            results += od.read_units(log, serial=serial)
+    [result] = results
+    return result
 
 
 @pytest.fixture(scope="module")
@@ -56,30 +56,21 @@ def openhtf():
 
 
 def test_pytest_tells_passes_failures_and_errors_apart(bench):
-    done = run_sequence("--junitxml=report.xml", "--serial", *FAILURES, *ERRORS, folder=bench)
+    done = run_sequence("--junitxml=report.xml", "--serial", *PASSES, *FAILURES, *ERRORS, folder=bench)
     assert done.returncode == 1, done.stdout + done.stderr
     cases = {case.get("name"): case for case in ElementTree.parse(bench / "report.xml").iter("testcase")}
-    assert len(cases) == 3 * (len(FAILURES) + len(ERRORS))
-
-    def case(serial, name):
-        return cases[f"test_within_limits[{serial}-{name}]"]
-
-    for serial, failures in FAILURES.items():
-        for name in LIMITS:
-            expected = {"properties", "failure"} if name in failures else {"properties"}
-            assert {child.tag for child in case(serial, name)} == expected, (serial, name)
-        with od.open_log(min(bench.glob(f"runs/line/units/{serial}_*"))) as log:
-            reported = case(serial, "anomaly_score").find(".//property").get("value")
-            assert od.read_results(log).score.mean() == pytest.approx(float(reported))
-    for serial, cause in ERRORS.items():
-        assert all(cause in case(serial, name).find("error").get("message") for name in LIMITS)
-        assert list(bench.glob(f"runs/line/units/{serial}_*/run.h5"))
+    for serial in PASSES:
+        case = cases[f"test_unit[{serial}]"]
+        assert {child.tag for child in case} == {"properties"}
+        assert float(case.find(".//property[@name='score']").get("value")) == logged(bench, serial).score
+    for causes, tag, verdict in [(FAILURES, "failure", "fail"), (ERRORS, "error", "error")]:
+        for serial, cause in causes.items():
+            assert cause in cases[f"test_unit[{serial}]"].find(tag).get("message")
+            assert logged(bench, serial).verdict == verdict
 
 
-@pytest.mark.parametrize(
-    ("options", "remedy"), [([], "name the units"), (["--serial", "good-1"], "run end_of_line.py first")]
-)
-def test_pytest_does_not_pass_without_units_or_limits(options, remedy, tmp_path):
+@pytest.mark.parametrize(("options", "remedy"), [([], "name the units"), (["--serial", "good-1"], "does not exist")])
+def test_pytest_does_not_pass_without_units_or_a_line(options, remedy, tmp_path):
     done = run_sequence(*options, folder=tmp_path)
     assert done.returncode != 0
     assert remedy in done.stdout
@@ -96,16 +87,13 @@ def test_a_search_for_tests_finds_none_in_the_examples():
 def test_openhtf_records_the_outcome_and_uses_no_network(openhtf, bench, serial, outcome, status):
     done = python("-c", WITHOUT_NETWORK, SEQUENCES / "with_openhtf.py", serial, folder=bench)
     assert done.returncode == status, done.stdout + done.stderr
-    [folder] = bench.glob(f"runs/line/units/{serial}_*")
-    record = json.loads((folder / "record.json").read_text(encoding="utf-8"))
+    [path] = bench.glob(f"runs/motor_line/logs/*/*_{serial}.json")
+    record = json.loads(path.read_text(encoding="utf-8"))
     assert (record["dut_id"], record["outcome"]) == (serial, outcome)
     found = {name: value for phase in record["phases"] for name, value in phase["measurements"].items()}
     if outcome == "ERROR":
-        assert record["outcome_details"][0]["code"] == "BadDataError"
+        assert "overloaded" in record["outcome_details"][0]["description"]
         assert not any(value["outcome"] == "PASS" for value in found.values())
-        return
-    outcomes = {name: value["outcome"] for name, value in found.items()}
-    assert outcomes == {"anomaly_score": outcome, "vibration_rms": "PASS", "current_rms": "PASS"}
-    assert found["current_rms"]["validators"] == ["3.0 <= x <= 6.5"]
-    with od.open_log(folder) as log:
-        assert od.read_results(log).score.mean() == pytest.approx(found["anomaly_score"]["measured_value"])
+    else:
+        assert found["verdict"]["outcome"] == outcome
+        assert found["score"]["measured_value"] == logged(bench, serial).score

@@ -1,0 +1,120 @@
+"""The blocks that test units."""
+
+import os
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ortdaq.instruments.kinds import open_source
+from ortdaq.instruments.source import Source
+from ortdaq.line import capture
+from ortdaq.line.judging import judge
+from ortdaq.line.measuring import misfit
+from ortdaq.line.recipe import Layout, Recipe
+from ortdaq.line.recipe_blocks import only
+from ortdaq.line.recipe_folder import chosen_recipes
+from ortdaq.line.results import UnitResult
+from ortdaq.line.settings import LINE_OPTIONS, LineSettings, settings_at
+from ortdaq.line.unit_log import UnitLog, todays_folder
+from ortdaq.wires import limits
+from ortdaq.wires.block import block
+from ortdaq.wires.errors import DataError, InstrumentError, SettingError, suggestion
+from ortdaq.wires.files import PathLike, as_path
+from ortdaq.wires.reference import Reference, opened
+from ortdaq.wires.waveform import Waveform
+
+
+class Line(Reference):
+    """Recipes, and the log of the units that they judge. Several threads may test units at once.
+
+    Attributes:
+        folder: Where the log is.
+        variants: Those that have a recipe.
+    """
+
+    noun = "line"
+
+    def __init__(self, recipes: dict[str, Recipe], folder: Path, settings: LineSettings) -> None:
+        self.folder, self.variants = folder, tuple(recipe.contents.variant for recipe in recipes.values())
+        self._recipes, self._settings = recipes, settings
+        self._log, self._lock = UnitLog(folder, recipes.values(), settings.log), threading.Lock()
+
+    def judge(self, data: Waveform | Source | Path | None, serial: str, variant: str) -> UnitResult:
+        recipe = self._recipes.get((variant or self.variants[0] * (len(self.variants) == 1)).casefold())
+        if recipe is None:
+            reason = f'there is no recipe for the variant "{variant}"; {suggestion(variant, self.variants)}'
+            waveform = capture.from_waveform(data, data.channels) if isinstance(data, Waveform) else capture.nothing("")
+            result = UnitResult(variant=variant, reason=reason)
+        else:
+            layout = recipe.contents.layout
+            self._log.check_room(
+                data.data.size if isinstance(data, Waveform) else len(layout.channels) * layout.samples
+            )
+            waveform = self._captured(data, layout)
+            result = judge(recipe, waveform)
+        with self._lock:
+            return opened(self, Line)._log.add(replace(result, serial=serial), waveform)
+
+    def _captured(self, data: Waveform | Source | Path | None, layout: Layout) -> Waveform:
+        if isinstance(data, Waveform):
+            return capture.from_waveform(data, layout.channels)
+        if isinstance(data, Path):
+            return capture.from_file(data, layout.channels, layout.file_rate)
+        if data is not None:
+            samples = 0 if misfit(layout, data.layout) else layout.samples
+            return capture.from_source(data, layout.channels, samples, self._settings.timeout_seconds)
+        if self._settings.source is None:
+            raise SettingError("there is nothing to judge; pass the unit's data or record, or give the line a [source]")
+        try:
+            source = open_source(self._settings.source)
+        except InstrumentError as error:
+            return capture.nothing(f"the instrument cannot be opened: {error}")
+        with source:
+            return self._captured(source, layout)
+
+    def release(self) -> None:
+        with self._lock:
+            self._log.close()
+
+
+@block
+def open_line(recipes: PathLike, folder: PathLike | None = None, **settings: Any) -> Line:
+    """Loads each variant's recipe, read-only, and starts a log, or the next file of the log that is there.
+
+    Args:
+        recipes: A folder of recipes, one recipe, or a station file.
+        folder: The log's folder. By default one for the day, inside the setting `log.folder`.
+    """
+    place, chosen = settings_at(recipes, only(settings, *LINE_OPTIONS))
+    if not folder and not chosen.log.folder:
+        raise SettingError("a line needs a folder for its log; name one, or set log.folder")
+    logs = as_path("the log's folder", folder) if folder else todays_folder(as_path("log.folder", chosen.log.folder))
+    return Line(chosen_recipes(place, chosen.revisions), logs, chosen)
+
+
+@block
+def judge_unit(line: Line, data: Waveform | Source | PathLike | None, serial: str, variant: str = "") -> UnitResult:
+    """Tests one unit, and returns once its samples and its verdict are safe on disk.
+
+    Bad data, data that does not fit the recipe, and a variant with no recipe give the verdict "error".
+
+    Args:
+        data: The unit's waveform, its record's path, or a source, which is read for the recipe's seconds. With None,
+            the line's own source is opened for this unit.
+        variant: It may be empty if the line has only one.
+    """
+    opened(line, Line)
+    if not isinstance(serial, str) or not serial.strip() or not isinstance(variant, str):
+        raise SettingError(
+            f"a unit needs its serial number and variant as text, and got {serial!r:.60} and {variant!r:.60}"
+        )
+    if isinstance(data, Waveform) and data.data.size > limits.BLOCK_VALUES:
+        raise DataError(f"a unit may have {limits.BLOCK_VALUES:,} values at most, and has {data.data.size:,}")
+    if isinstance(data, (str, os.PathLike)):
+        data = as_path("the record", data)
+    elif isinstance(data, Reference):
+        opened(data, Source)
+    elif not (data is None or isinstance(data, Waveform)):
+        raise DataError("a unit's data must be a Waveform with its channels, units and dt, a source, or a file's path")
+    return line.judge(data, serial.strip(), variant.strip())
