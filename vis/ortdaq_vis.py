@@ -58,6 +58,12 @@ def create_inference_session_from_file(model=None, parameters=None, device=None,
     return _call("create_inference_session_from_file", (model, parameters, device), error_in, options, surplus, lambda: [0])
 
 
+def create_recipes(data_set=None, recipes=None, error_in=None, options="", *surplus):
+    """Trains and calibrates a recipe for each variant, writes it as that variant's next revision, and validates it.
+    Returns (data_set, validation, error_out)."""
+    return _call("create_recipes", (data_set, recipes), error_in, options, surplus, lambda: [0, (('', 0, 0, 0, 0.0, 0.0, 0, 0, 0.0, 0.0, ''), [], 0.0, False, [], [], '')])
+
+
 def create_starter_model(path=None, kind=None, channels=None, window=None, outputs=None, error_in=None, options="", *surplus):
     """Writes an untrained model whose input 'window' is batch x channels x window. Returns (error_out)."""
     return _call("create_starter_model", (path, kind, channels, window, outputs), error_in, options, surplus, lambda: [])
@@ -187,6 +193,17 @@ def inject_visa_fault(simulator=None, fault=None, error_in=None, options="", *su
     return _call("inject_visa_fault", (simulator, fault), error_in, options, surplus, lambda: [0])
 
 
+def judge_unit(line=None, data=None, serial=None, variant=None, error_in=None, options="", *surplus):
+    """Tests one unit, and returns once its samples and its verdict are safe on disk. Returns (line, unit_result,
+    error_out)."""
+    return _call("judge_unit", (line, data, serial, variant), error_in, options, surplus, lambda: [0, (0, 0.0, 0.0, 0.0, '', '', 0.0, 0.0, 0.0, [], '', '', 0, '', '', '')])
+
+
+def list_units(data_set=None, error_in=None, options="", *surplus):
+    """A data set's units, by variant and serial number. Returns (data_set, result, error_out)."""
+    return _call("list_units", (data_set,), error_in, options, surplus, lambda: [0, []])
+
+
 def load_checkpoint(session=None, checkpoint=None, error_in=None, options="", *surplus):
     """Restores a session from a checkpoint's file or bytes. One that does not fit is refused, and changes nothing.
     Returns (session, error_out)."""
@@ -215,6 +232,11 @@ def open_daqmx(channels=None, rate=None, error_in=None, options="", *surplus):
     return _call("open_daqmx", (channels, rate), error_in, options, surplus, lambda: [0])
 
 
+def open_data_set(folder=None, error_in=None, options="", *surplus):
+    """Opens a folder of records as units, each with a serial number, a variant and a label. Returns (set, error_out)."""
+    return _call("open_data_set", (folder,), error_in, options, surplus, lambda: [0])
+
+
 def open_digital_output(lines=None, safe_value=None, error_in=None, options="", *surplus):
     """Opens NI-DAQmx digital lines, and sets them to the safe value. Returns (output, error_out)."""
     return _call("open_digital_output", (lines, safe_value), error_in, options, surplus, lambda: [0])
@@ -229,6 +251,12 @@ def open_heartbeat(line=None, error_in=None, options="", *surplus):
 def open_instrument(resource=None, error_in=None, options="", *surplus):
     """Opens a VISA instrument, asks who it is, and sets it up. Returns (instrument, error_out)."""
     return _call("open_instrument", (resource,), error_in, options, surplus, lambda: [0])
+
+
+def open_line(recipes=None, folder=None, error_in=None, options="", *surplus):
+    """Loads each variant's recipe, read-only, and starts a log, or the next file of the log that is there. Returns
+    (line, error_out)."""
+    return _call("open_line", (recipes, folder), error_in, options, surplus, lambda: [0])
 
 
 def open_log(path=None, error_in=None, options="", *surplus):
@@ -250,8 +278,7 @@ def open_replay(files=None, error_in=None, options="", *surplus):
 
 
 def open_simulated_rig(error_in=None, options="", *surplus):
-    """Opens a simulated motor rig, with the channels 'drive_end' and 'fan_end' in g, 'current' in A and 'load' in N·m.
-    Returns (source, error_out)."""
+    """Opens a simulated motor rig, whose bearing can have a fault. Returns (source, error_out)."""
     return _call("open_simulated_rig", (), error_in, options, surplus, lambda: [0])
 
 
@@ -373,6 +400,12 @@ def read_samples(log=None, first_sample=None, count=None, error_in=None, options
     return _call("read_samples", (log, first_sample, count), error_in, options, surplus, lambda: [0, (0.0, 0.0, [], [], [], 0, [], [], '')])
 
 
+def read_units(log=None, error_in=None, options="", *surplus):
+    """The results in a line's log, in the order of their tests. With `serial`, only those of that unit. Returns (log,
+    result, error_out)."""
+    return _call("read_units", (log,), error_in, options, surplus, lambda: [0, []])
+
+
 def read_waveform(source=None, error_in=None, options="", *surplus):
     """Reads a source's next block, waiting for it if the source is live. Returns None once the source has ended.
     Returns (source, waveform, ended, error_out)."""
@@ -484,6 +517,12 @@ def train_step(session=None, inputs=None, targets=None, error_in=None, options="
     """Trains on one batch. With `update=False` it only adds to the pending gradients and moves running statistics.
     Returns (session, step_result, error_out)."""
     return _call("train_step", (session, inputs, targets), error_in, options, surplus, lambda: [0, (0.0, [], 0.0, [], 0, False)])
+
+
+def validate_recipes(data_set=None, recipes=None, error_in=None, options="", *surplus):
+    """Gives the false-reject and detection rates on a data set, and warns of a rate that the counts do not support.
+    Returns (data_set, validation, error_out)."""
+    return _call("validate_recipes", (data_set, recipes), error_in, options, surplus, lambda: [0, (('', 0, 0, 0, 0.0, 0.0, 0, 0, 0.0, 0.0, ''), [], 0.0, False, [], [], '')])
 
 
 def wait_for_inference(run=None, timeout=None, error_in=None, options="", *surplus):
