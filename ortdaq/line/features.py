@@ -14,10 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ortdaq.wires.arrays import Array
 
 OVERALL, LEVEL, TONE, IMPACTS, MODULATION = "overall level", "level", "tone", "impacts", "modulation"
-TWO_SIDED = (OVERALL, LEVEL)  # the others only count when they rise
+TWO_SIDED = (OVERALL, LEVEL, TONE)  # the others only count when they rise
 FEWEST_SAMPLES = 512
 _AVERAGES = 8  # a spectrum's segment is about this part of the record
 _FLOOR_BINS = 31
+_FLAT_TOP = 1.5  # so that each tone has a band in which it counts in full, even if it moves a little
 _LEVEL_PIECES, _CREST_SHARE = 6, 0.002
 _DYNAMIC_RANGE = 1e-12  # below this, a spectrum shows only rounding
 
@@ -36,12 +37,13 @@ class Spectra:
     """One channel of a record, reduced to what its features need.
 
     Attributes:
-        prominence: How far each bin stands above its surroundings, in dB.
+        floor: The power without its tones, which would make a band's level jump as they move in and out of it.
+        prominence: How far each bin stands above that, in dB.
         fixed: The features that do not move with the shaft's speed.
     """
 
     frequencies: Array
-    power: Array
+    floor: Array
     prominence: Array
     fixed: dict[Band, float]
 
@@ -62,7 +64,7 @@ def _edges(top: float, per_octave: float, least_step: float, reach: int) -> Iter
         marks.append(lower)
     marks = [least_step * step for step in range(1 - reach, 1)] + marks[::-1]
     marks += [top * 2 ** (step / per_octave) for step in range(1, reach)]
-    return ((round(low, 3), round(high, 3)) for low, high in zip(marks, marks[2 * reach :], strict=False))
+    return ((float(f"{low:.7g}"), float(f"{high:.7g}")) for low, high in zip(marks, marks[2 * reach :], strict=False))
 
 
 def _segment(samples: int) -> int:
@@ -83,7 +85,8 @@ def _averaged(samples: Array, rate: float) -> tuple[Array, Array, Array]:
     frequencies, power = np.fft.rfftfreq(size, 1 / rate), (bins.real**2 + bins.imag**2).mean(0) / (taper @ taper)
     power = power + _DYNAMIC_RANGE * power.max()
     levels = _decibels(power)
-    return frequencies, power, levels - median_filter(levels, _FLOOR_BINS, mode="mirror")
+    floor = median_filter(levels, _FLOOR_BINS, mode="mirror")
+    return frequencies, 10 ** (floor / 10), levels - floor
 
 
 def _crest(envelope: Array) -> float:
@@ -135,9 +138,9 @@ def features_of(spectra: Spectra, bands: Sequence[Band], stretch: float = 1.0) -
         bins = slice(first, max(stop, first + 1))
         weights = _triangle(spectra.frequencies[bins], low, high)
         if band.kind == TONE:
-            values[index] = (spectra.prominence[bins] * weights).max()
+            values[index] = (spectra.prominence[bins] * np.minimum(_FLAT_TOP * weights, 1)).max()
         else:
-            values[index] = _decibels(spectra.power[bins] @ weights**2 / (weights @ weights))
+            values[index] = _decibels(spectra.floor[bins] @ weights**2 / (weights @ weights))
     # Units differ in loudness more than in the shape of their spectra, so the two are judged apart.
     is_level = np.array([band.kind == LEVEL for band in bands])
     values[is_level] -= np.median(values[is_level])

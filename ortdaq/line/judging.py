@@ -16,8 +16,8 @@ from ortdaq.wires.waveform import Waveform
 
 _FINDINGS = {
     OVERALL: "the overall level",
-    LEVEL: "the level",
-    TONE: "a tone near {:.0f} Hz",
+    LEVEL: "the noise level",
+    TONE: "the highest tone",
     IMPACTS: "the height of impacts",
     MODULATION: "a repeating modulation",
 }
@@ -45,6 +45,10 @@ def stretches_at(speed: float, usual: float | None, by_order: tuple[bool, ...]) 
     return [abs(speed) / usual if follows and usual else 1.0 for follows in by_order]
 
 
+def _rounded(frequency: float) -> float:
+    return float(f"{frequency:.4g}")
+
+
 def _scored(recipe: Recipe, record: Waveform, result: UnitResult) -> UnitResult:
     contents = recipe.contents
     stretches = stretches_at(result.speed_rpm, contents.speed_rpm, contents.by_order)
@@ -56,10 +60,12 @@ def _scored(recipe: Recipe, record: Waveform, result: UnitResult) -> UnitResult:
     band, excess = contents.bands[worst], float(outputs["excess"][0, worst])
     channel, stretch = contents.settings.channels[band.channel], stretches[band.channel]
     edges = np.array([band.low, band.high]) * (stretch if band.kind in (LEVEL, TONE) else 1)
-    low, high = edges.clip(0, record.rate / 2).round(1).tolist()
+    low, high = map(_rounded, edges.clip(0, record.rate / 2))
 
     verdict = FAIL if score > contents.limit else MARGINAL if score > contents.marginal_limit else PASS
-    finding = _FINDINGS[band.kind].format(tone_between(spectra[band.channel], *edges))
+    finding = _FINDINGS[band.kind]
+    if band.kind == TONE and excess > 0:
+        finding = f"a tone near {_rounded(tone_between(spectra[band.channel], *edges)):g} Hz"
     reason = (
         f"{channel} from {low:g} to {high:g} Hz: {finding} is {abs(excess):.1f} dB "
         f"{'above' if excess > 0 else 'below'} that of good units"

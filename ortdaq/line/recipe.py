@@ -28,7 +28,7 @@ _STATED_HASH = re.compile(re.escape(HASH_KEY.encode()) + rb"\x12\x40([0-9a-f]{64
 
 
 class Part(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
 
 
 class Layout(Part):
@@ -91,7 +91,9 @@ def bands_of(bands: Sequence[Band], channel: int) -> list[Band]:
 def sealed(model: onnx.ModelProto, contents: Contents) -> Recipe:
     """The hash is that of the file with zeros in the hash's own place, so it does not depend on how ONNX is written."""
     model = protos.copy_of(model)
-    helper.set_model_props(model, {RECIPE_KEY: contents.model_dump_json(), HASH_KEY: _NO_HASH})
+    # JSON has no infinity, which an input range may be, so that goes as text.
+    fields = json.loads(json.dumps(contents.model_dump()), parse_constant=str)
+    helper.set_model_props(model, {RECIPE_KEY: json.dumps(fields, separators=(",", ":")), HASH_KEY: _NO_HASH})
     head, _, tail = model.SerializeToString().rpartition(_NO_HASH.encode())
     digest = hashlib.sha256(head + _NO_HASH.encode() + tail).hexdigest()
     return load_recipe(head + digest.encode() + tail, "the new recipe")

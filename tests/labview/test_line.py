@@ -13,7 +13,7 @@ def cluster(waveform):
 def test_an_end_of_line_test_from_start_to_end(node, tmp_path):
     file = tmp_path / "line.toml"
     file.write_text(STATION_FILE, encoding="utf-8")
-    write_gear_motors(tmp_path / "records", good=20, faults=["tone"])
+    write_gear_motors(tmp_path / "records", good=30, faults=["tone"])
     write_record(tmp_path / "next.tdms", gear_motor(500))
     by_file = node.mode == "list"
     recipes, options = (file, "") if by_file else (tmp_path / "recipes", json.dumps(SETTINGS))
@@ -22,12 +22,12 @@ def test_an_end_of_line_test_from_start_to_end(node, tmp_path):
     assert node.ok.list_units(data_set)[0][:4] == ("U0", "G1", "good", True)
     _, made, (status, code, text) = node.create_recipes(data_set, recipes, OK, options)
     assert (status, code) == (False, 5100) and "too few good units" in text
-    assert made[0][2:4] == (6, 0) and made[0][6:8] == (1, 1)
+    assert made[0][2:4] == (9, 0) and made[0][6:8] == (1, 1)
     assert node.validate_recipes(data_set, recipes, OK)[1] == made
 
     source = {"kind": "replay", "files": tmp_path / "next.tdms"}
     line = node.ok.open_line(file, "") if by_file else node.ok.open_line(recipes, tmp_path / "log", source=source)
-    given = [cluster(gear_motor(500)), "", node.ok.open_replay([tmp_path / "next.tdms"]), tmp_path / "records/U20.tdms"]
+    given = [cluster(gear_motor(500)), "", node.ok.open_replay([tmp_path / "next.tdms"]), tmp_path / "records/U30.tdms"]
     results = [node.ok.judge_unit(line, data, "S", "G1") for data in [*given, cluster(gear_motor(1).cut(0, 50))]]
     assert [result[0] for result in results] == [PASS, PASS, PASS, FAIL, ERROR]
     assert "a tone near 1280 Hz" in results[3][4]

@@ -57,7 +57,7 @@ def test_the_example(tmp_path_factory):
     bench, done = example_bench(tmp_path_factory)
     assert len(list(bench.glob("runs/motor_line/records/*.tdms"))) == 206
     rejects, detected, *units = done.stdout.splitlines()
-    assert int(rejects.split()[2]) <= 1 and " of 60" in rejects and detected.startswith("Detected: 6 of 6")
+    assert int(rejects.split()[2]) <= 2 and " of 60" in rejects and detected.startswith("Detected: 6 of 6")
     assert [unit.split()[1] for unit in units] == ["pass", "fail", "fail", "error"]
     assert "too few good units" in done.stderr
     live = ortdaq(

@@ -101,7 +101,13 @@ def test_a_revision_is_added_and_an_earlier_one_can_be_chosen(recipes, tmp_path)
     write_gear_motors(tmp_path / "records", good=10)
     write_gear_motors(tmp_path / "records", good=3, faults=(), variant="rare", first=100)
     write_record(tmp_path / "records/cut.tdms", gear_motor(77).cut(0, 2000), serial="C", variant="G1", label="ok")
-    own = {"G1": {"seconds": 0.75, "limits": [{"channel": "shake", "band": [1200, 1400], "high": 0.02}]}}
+    own = {
+        "G1": {
+            "seconds": 0.75,
+            "checks": {"ranges": {"amps": [-np.inf, 10]}},
+            "limits": [{"channel": "shake", "band": [1200, 1400], "high": 0.02}],
+        }
+    }
     with od.open_data_set(tmp_path / "records") as data_set, pytest.warns(od.OrtdaqWarning) as caught:
         od.create_recipes(data_set, tmp_path / "recipes", variants=own, **SETTINGS)
     said = " ".join(str(warning.message) for warning in caught)

@@ -63,7 +63,7 @@ def test_good_units_pass_although_they_differ_in_level_and_speed(line):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("tone", "a tone near 1280 Hz"), ("band", "level"), ("impacts", "impacts")]
+    ("fault", "words"), [("tone", "a tone near 1280 Hz"), ("band", "above"), ("impacts", "impacts")]
 )
 def test_a_fault_fails_with_its_channel_and_band(line, fault, words):
     for number in range(700, 704):
