@@ -71,3 +71,15 @@ def plain_run(model, windows):
 def accuracy(folder, kind, offset=0.0):
     found = plain_run(folder / "model.onnx", windows_of(tone(kind, 50, seed=9) + offset))["probabilities"]
     return (found.argmax(1) == kind).mean()
+
+
+def watcher(folder, source=LAYOUT, alarm=None, learning=None, **settings):
+    """An anomaly station that learns for 200 windows. With no other `alarm`, it then holds the score to 0.1."""
+    learning = {"seconds": 200 * WINDOW / RATE, "final_steps": 150} | (learning or {})
+    alarm = {"limit": 0.1} if alarm is None else alarm
+    return small_station(folder, source, learning, **{"task": "anomaly", "alarm": alarm} | settings)
+
+
+def verdicts(station, signal):
+    """One letter for each window: error, pass, marginal, fail, outside, or - for undecided."""
+    return "".join("epmfo-"[verdict] for verdict in od.process_waveform(station, signal).verdict)

@@ -62,3 +62,15 @@ def test_bearing_faults_learns_from_the_first_70_percent(tmp_path, capsys):
     assert len(table(tmp_path / "out")["sample"]) == 2 * len(range(0, 25200 - 2047, 149))
     unseen = windows(rig_data("ball", 3)[:1, 25200:])
     assert not plain_run(tmp_path / "out/model.onnx", unseen)["probabilities"].argmax(1).any()
+
+
+@pytest.mark.filterwarnings("ignore:the limit is", "ignore:the inputs have drifted")
+def test_the_endurance_rig_alarms_for_its_fault_and_not_for_its_speed(tmp_path):
+    status = runpy.run_path(str(EXAMPLES / "endurance_rig.py"))["main"](tmp_path)
+    results = table(tmp_path)
+    time, verdict = results["time"], np.array(od.VERDICTS)[results["verdict"]]
+    sweeps = (time > 241) & (time < 320)
+    assert np.ptp(results["conditions"][sweeps, 0]) > 1100 and set(verdict[sweeps]) <= {"pass", "marginal"}
+    assert set(verdict[(time > 325) & (time < 335)]) == {"outside the trained range"}
+    assert (status.outcome, status.alarms) == ("fail", 1)
+    assert 360 < time[verdict == "fail"][0] < status.seconds < 400

@@ -49,7 +49,7 @@ def close_all(error_in=None, options="", *surplus):
 def close_station(station=None, error_in=None, options="", *surplus):
     """Closes a station as `close` does, and gives its last status, with the figures on held-out windows. Returns
     (station_status, error_out)."""
-    return _call("close_station", (station,), error_in, options, surplus, lambda: [(0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '')])
+    return _call("close_station", (station,), error_in, options, surplus, lambda: [(0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '', '', '', 0.0, 0.0, '')])
 
 
 def create_inference_session_from_file(model=None, parameters=None, device=None, error_in=None, options="", *surplus):
@@ -166,7 +166,7 @@ def get_properties(session=None, error_in=None, options="", *surplus):
 
 def get_station_status(station=None, error_in=None, options="", *surplus):
     """A station's counts so far. Returns (station, station_status, error_out)."""
-    return _call("get_station_status", (station,), error_in, options, surplus, lambda: [0, (0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '')])
+    return _call("get_station_status", (station,), error_in, options, surplus, lambda: [0, (0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '', '', '', 0.0, 0.0, '')])
 
 
 def get_weights(session=None, error_in=None, options="", *surplus):
@@ -211,14 +211,26 @@ def load_checkpoint(session=None, checkpoint=None, error_in=None, options="", *s
 
 
 def mark_alarm(station=None, text=None, error_in=None, options="", *surplus):
-    """Logs an alarm at the newest sample, from any thread. With snapshots, the raw data around it is kept. Returns
+    """Logs an alarm of your own at the newest sample, which fails the run. Snapshots keep the data around it. Returns
     (station, error_out)."""
     return _call("mark_alarm", (station, text), error_in, options, surplus, lambda: [0])
+
+
+def measure_drift(windows=None, trained_on=None, error_in=None, options="", *surplus):
+    """Compares recent windows with those that a model was trained on, and warns if they have drifted. Returns (drift,
+    error_out)."""
+    return _call("measure_drift", (windows, trained_on), error_in, options, surplus, lambda: [([], False, '')])
 
 
 def measure_levels(signal=None, error_in=None, options="", *surplus):
     """The mean, RMS, peak, crest factor and kurtosis. Returns (levels, error_out)."""
     return _call("measure_levels", (signal,), error_in, options, surplus, lambda: [([], [], [], [], [])])
+
+
+def measure_speed(waveform=None, channel=None, pulses_per_revolution=None, state=None, error_in=None, options="", *surplus):
+    """Adds a channel with the shaft's speed in rpm, from the tachometer's pulses in `channel`, or from its counter.
+    Returns (waveform, state, error_out)."""
+    return _call("measure_speed", (waveform, channel, pulses_per_revolution, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
 
 
 def open_analog_output(channels=None, safe_value=None, error_in=None, options="", *surplus):
@@ -289,7 +301,7 @@ def open_station(source=None, folder=None, error_in=None, options="", *surplus):
 
 
 def open_station_from_file(path=None, folder=None, error_in=None, options="", *surplus):
-    """Opens the station and the source that a station file describes. Closing the station closes its source. Returns
+    """Opens the station and the sources that a station file describes. Closing the station closes those too. Returns
     (station, error_out)."""
     return _call("open_station_from_file", (path, folder), error_in, options, surplus, lambda: [0])
 
@@ -327,7 +339,7 @@ def poll_fit(job=None, timeout=None, error_in=None, options="", *surplus):
 def poll_station(job=None, timeout=None, error_in=None, options="", *surplus):
     """Waits up to the timeout, which lets the job advance. Gives the station's status, and whether the run is done.
     Returns (job, station_status, done, error_out)."""
-    return _call("poll_station", (job, timeout), error_in, options, surplus, lambda: [0, (0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], ''), False])
+    return _call("poll_station", (job, timeout), error_in, options, surplus, lambda: [0, (0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '', '', '', 0.0, 0.0, ''), False])
 
 
 def probe(value=None, error_in=None, options="", *surplus):
@@ -339,7 +351,7 @@ def probe(value=None, error_in=None, options="", *surplus):
 def process_waveform(station=None, waveform=None, error_in=None, options="", *surplus):
     """Logs a block, scores the windows that it completes, learns from them, and returns their results. Returns
     (station, results, error_out)."""
-    return _call("process_waveform", (station, waveform), error_in, options, surplus, lambda: [0, ([], [], [], [], [], [], [], [], [], [], [], '')])
+    return _call("process_waveform", (station, waveform), error_in, options, surplus, lambda: [0, ([], [], [], [], [], [], [], [], [], [], [], [], [], '')])
 
 
 def push_waveform(source=None, waveform=None, error_in=None, options="", *surplus):
@@ -392,7 +404,7 @@ def read_recording(path=None, channels=None, rate=None, error_in=None, options="
 def read_results(log=None, first=None, count=None, error_in=None, options="", *surplus):
     """A row for each window: all of them, or `count` from row `first`, which counts from the end if it is negative.
     Returns (log, results, error_out)."""
-    return _call("read_results", (log, first, count), error_in, options, surplus, lambda: [0, ([], [], [], [], [], [], [], [], [], [], [], '')])
+    return _call("read_results", (log, first, count), error_in, options, surplus, lambda: [0, ([], [], [], [], [], [], [], [], [], [], [], [], [], '')])
 
 
 def read_samples(log=None, first_sample=None, count=None, error_in=None, options="", *surplus):
@@ -424,15 +436,27 @@ def resample(waveform=None, rate=None, state=None, error_in=None, options="", *s
     return _call("resample", (waveform, rate, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
 
 
+def resample_by_angle(waveform=None, channel=None, samples_per_revolution=None, pulses_per_revolution=None, state=None, error_in=None, options="", *surplus):
+    """Every channel at even angles of the shaft whose tachometer is in `channel`. `dt` and `t0` are in revolutions.
+    Returns (waveform, state, error_out)."""
+    return _call("resample_by_angle", (waveform, channel, samples_per_revolution, pulses_per_revolution, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
+
+
 def reset_gradients(session=None, error_in=None, options="", *surplus):
     """Discards the pending gradients. Returns (session, error_out)."""
     return _call("reset_gradients", (session,), error_in, options, surplus, lambda: [0])
 
 
+def roll_back(station=None, version=None, error_in=None, options="", *surplus):
+    """Makes any logged version score again, with the baseline and the limit that it had. Training goes on from it.
+    Returns (station, error_out)."""
+    return _call("roll_back", (station, version), error_in, options, surplus, lambda: [0])
+
+
 def run_station(station=None, seconds=None, error_in=None, options="", *surplus):
     """Feeds a station from its source, until that ends, `seconds` have been read, or `stop_station` is called. Returns
     (station, station_status, error_out)."""
-    return _call("run_station", (station, seconds), error_in, options, surplus, lambda: [0, (0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '')])
+    return _call("run_station", (station, seconds), error_in, options, surplus, lambda: [0, (0, 0.0, 0, 0, 0, 0, 0, 0, 0, 0.0, 0, [], '', '', '', 0.0, 0.0, '')])
 
 
 def save_checkpoint(session=None, path=None, error_in=None, options="", *surplus):
@@ -445,6 +469,12 @@ def scheduler_step(session=None, error_in=None, options="", *surplus):
     """Moves a manual schedule on by one step, such as after each epoch, and returns the new rate. Returns (session,
     result, error_out)."""
     return _call("scheduler_step", (session,), error_in, options, surplus, lambda: [0, 0.0])
+
+
+def set_baseline(station=None, reason=None, error_in=None, options="", *surplus):
+    """Declares the data from now on normal, and logs the reason. The station learns it, and calibrates its limit anew.
+    Returns (station, error_out)."""
+    return _call("set_baseline", (station, reason), error_in, options, surplus, lambda: [0])
 
 
 def set_flat_weights(session=None, values=None, error_in=None, options="", *surplus):
@@ -470,7 +500,8 @@ def set_properties(session=None, properties=None, error_in=None, options="", *su
 
 
 def set_training(station=None, training=None, error_in=None, options="", *surplus):
-    """Pauses or continues learning, from the next block on. Scoring and logging go on. Returns (station, error_out)."""
+    """Pauses or continues learning and calibration, from the next block on. Scoring and logging go on. Returns
+    (station, error_out)."""
     return _call("set_training", (station, training), error_in, options, surplus, lambda: [0])
 
 

@@ -56,7 +56,7 @@ def _seconds(context: click.Context, option: click.Parameter, seconds: float | N
 def demo(out: Path | None, seconds: float | None) -> None:
     """Learn the faults of a simulated bearing rig."""
     from ortdaq.cli.watching import new_folder, run_and_report
-    from ortdaq.station.blocks import open_station_from_file
+    from ortdaq.station.opening import open_station_from_file
 
     click.echo("A simulated bearing rig goes through four conditions, a second each, and a 1-D CNN learns them live.")
     station_file = Path(__file__).with_name("demo.toml")
@@ -68,13 +68,17 @@ def demo(out: Path | None, seconds: float | None) -> None:
 @_out_option("a new folder under runs, or with --resume the station's latest")
 @click.option("--seconds", type=float, callback=_seconds, help="Stop after so many seconds of data.")
 @click.option("--resume", is_flag=True, help="Go on with an earlier run, from its last checkpoint.")
-def run(station_file: Path, out: Path | None, seconds: float | None, resume: bool) -> None:
-    """Run the station that a TOML file describes. Ctrl-C ends it cleanly."""
+@click.option("--new-baseline", metavar="REASON", help="Take the data from now on as normal, and log why.")
+def run(station_file: Path, out: Path | None, seconds: float | None, resume: bool, new_baseline: str | None) -> None:
+    """Run the station that a TOML file describes. Ctrl-C ends it cleanly.
+
+    The exit status is 0 for a pass, 1 after an alarm, 2 for an error, and 3 if no window could be judged.
+    """
     from ortdaq.cli.watching import latest_folder, new_folder, run_and_report
-    from ortdaq.station.blocks import open_station_from_file
+    from ortdaq.station.opening import open_station_from_file
 
     folder = out or (latest_folder if resume else new_folder)(station_file.stem)
-    run_and_report(open_station_from_file(station_file, folder, resume=resume), seconds)
+    sys.exit(run_and_report(open_station_from_file(station_file, folder, resume=resume), seconds, new_baseline))
 
 
 @main.command()

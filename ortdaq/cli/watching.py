@@ -13,12 +13,16 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ortdaq.station.blocks import LOG_NAME, run_station
-from ortdaq.station.station import Station
+from ortdaq.log.chain import FIRST_NAME
+from ortdaq.station.blocks import run_station
+from ortdaq.station.station import Station, core_of
 from ortdaq.station.status import StationStatus
+from ortdaq.station.steering import set_baseline
 from ortdaq.wires.errors import LogError
 
 RUNS = Path("runs")
+_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
+_NO_VERDICT_STATUS = 3
 _PLAIN_LINE_SECONDS = 2.0
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
@@ -31,7 +35,7 @@ def new_folder(name: str) -> Path:
 
 
 def latest_folder(name: str) -> Path:
-    logs = sorted(RUNS.glob(f"{glob.escape(name)}-{'[0-9]' * 8}-*/{LOG_NAME}"), key=lambda log: log.parent.name)
+    logs = sorted(RUNS.glob(f"{glob.escape(name)}-{'[0-9]' * 8}-*/{FIRST_NAME}"), key=lambda log: log.parent.name)
     if not logs:
         raise LogError(f'there is no run of "{name}" under "{RUNS}" to resume; name its folder with --out')
     return logs[-1].parent
@@ -40,8 +44,8 @@ def latest_folder(name: str) -> Path:
 class _Progress:
     """One line that is redrawn on a terminal, and otherwise printed every few seconds."""
 
-    def __init__(self, live: Live) -> None:
-        self._live = live
+    def __init__(self, live: Live, judges: bool) -> None:
+        self._live, self._judges, self._told = live, judges, (0, "")
         self._recent = deque([(time.monotonic(), 0)], maxlen=15)
         self._printed = time.monotonic() - _PLAIN_LINE_SECONDS / 2
 
@@ -57,6 +61,10 @@ class _Progress:
             f"backlog {status.backlog:,}",
             f"skipped windows {status.skipped_windows:,}",
         ]
+        parts += [status.verdict] * self._judges
+        if self._judges and self._told != (status.alarms, status.reason):
+            self._told = status.alarms, status.reason
+            self._live.console.print(Text(f"{parts[0]}  {status.reason}"), soft_wrap=True)
         if self._live.console.is_terminal:
             self._live.update(Text("  ".join(parts)), refresh=True)
         elif now - self._printed >= _PLAIN_LINE_SECONDS:
@@ -64,22 +72,27 @@ class _Progress:
             click.echo("  ".join(parts))
 
 
-def run_and_report(station: Station, seconds: float | None) -> None:
-    """Ctrl-C and a request to terminate both end the run cleanly, with a last checkpoint and no final steps."""
-    usual = {number: signal.signal(number, lambda *_: station.cut_short()) for number in _STOP_SIGNALS}
+def run_and_report(station: Station, seconds: float | None, new_baseline: str | None = None) -> int:
+    """Gives the exit status. Ctrl-C and a request to terminate both end the run cleanly, with no final steps."""
+    core = core_of(station)
+    judges = core.parts.settings.gives_verdicts
+    usual = {number: signal.signal(number, lambda *_: core.cut_short()) for number in _STOP_SIGNALS}
     try:
         with Live(console=Console(), auto_refresh=False, transient=True) as live, station:
             click.echo(f"Logging to {station.status.log}. Ctrl-C stops.")
-            run_station(station, seconds, progress=_Progress(live))
-            if station.learner and live.console.is_terminal:
+            if new_baseline is not None:
+                set_baseline(station, new_baseline)
+            run_station(station, seconds, progress=_Progress(live, judges))
+            if core.learner and live.console.is_terminal:
                 live.update(Text("Taking the final steps"), refresh=True)
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)
-    click.echo(summary(station.status, station.learner is not None))
+    click.echo(summary(station.status, core.learner is not None, judges))
+    return _EXIT_STATUS.get(station.status.outcome, _NO_VERDICT_STATUS if judges else 0)
 
 
-def summary(status: StationStatus, trained: bool) -> str:
+def summary(status: StationStatus, trained: bool, judges: bool) -> str:
     span = "" if math.isnan(status.seconds) else f" in {status.seconds:.1f} s"
     lost = f"{status.gaps} gaps, {status.lost_samples:,} samples lost" if status.gaps else "no gaps"
     rows = {
@@ -90,11 +103,19 @@ def summary(status: StationStatus, trained: bool) -> str:
         rows["Windows"] += f", {status.skipped_windows:,} skipped by training"
         loss = "" if math.isnan(status.loss) else f", last loss {status.loss:.3g}"
         rows["Training"] = f"{status.step:,} steps, {status.skipped_steps:,} skipped{loss}, version {status.version}"
+        rows["Training"] += f", {status.refusals:,} refused" * bool(status.refusals)
     rows["Held out" if trained else "Scored"] = _judged(status.figures)
     if status.later_figures:
-        rows["Later"] = _judged(status.later_figures) + " after learning"
-    if status.alarms:
-        rows["Alarms"] = f"{status.alarms:,}"
+        rows["Later"] = _judged(status.later_figures) + " after the baseline"
+    if status.drift:
+        rows["Drift"] = status.drift
+    if judges:
+        rows["Verdicts"] = ", ".join(f"{count:,} {name}" for name, count in status.verdicts.items()) or "none"
+        rows["Outcome"] = (
+            status.outcome
+            + f", alarms {status.alarms:,}"
+            + f"; the last finding: {status.reason}" * bool(status.reason)
+        )
     rows |= {"Log": status.log, "Model": status.model}
     return "\n".join(f"{name:<9} {text}" for name, text in rows.items())
 

@@ -1,6 +1,7 @@
 """Wraps a network so that it takes raw windows and gives results in the channels' own units."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,17 +13,21 @@ from onnx import helper, numpy_helper
 from ortdaq.graph import opsets, protos, untangling
 from ortdaq.graph.front_ends import LEVELS, feature_count, front_end
 from ortdaq.graph.initializers import FIXED_KEY
-from ortdaq.wires.arrays import Shape
+from ortdaq.wires.arrays import Array, Shape
 
 WINDOW, CONDITIONED_WINDOW = "window", "conditioned_window"
 NETWORK = "ortdaq/network"  # the network's own output, which the loss judges
 INPUT_MEAN, INPUT_SPREAD = "scaling.input_mean", "scaling.input_spread"
 TARGET_MEAN, TARGET_SPREAD = "scaling.target_mean", "scaling.target_spread"
-SCALING = (INPUT_MEAN, INPUT_SPREAD, TARGET_MEAN, TARGET_SPREAD)
+CONDITIONS, CONDITION_MEAN, CONDITION_SPREAD = "conditions", "scaling.condition_mean", "scaling.condition_spread"
+SCALING = (INPUT_MEAN, INPUT_SPREAD, TARGET_MEAN, TARGET_SPREAD, CONDITION_MEAN, CONDITION_SPREAD)
+_CONDITION_UNITS = 32
 _SCALED = "ortdaq/scaled"
 _OWN_NAMES = {
     WINDOW,
     CONDITIONED_WINDOW,
+    CONDITIONS,
+    *(f"conditions.{layer}.{part}" for layer in ("hidden", "input", "output") for part in ("weight", "bias")),
     "probabilities",
     "prediction",
     "score",
@@ -39,9 +44,19 @@ class Wrapper:
     """
 
     def __init__(
-        self, network: onnx.ModelProto, output: str, shape: Shape, step: Mapping[str, Any] | None, is_conditioned: bool
+        self,
+        network: onnx.ModelProto,
+        output: str,
+        shape: Shape,
+        step: Mapping[str, Any] | None,
+        is_conditioned: bool,
+        conditions: int = 0,
     ) -> None:
-        """`step` turns a window into features. A model that needs filtered data says so by its input's name."""
+        """`step` turns a window into features. A model that needs filtered data says so by its input's name.
+
+        With `conditions`, a small network learns the features that they lead one to expect, and the given one sees
+        only how a window departs from that.
+        """
         network = untangling.inlined(network)
         untangling.separate_copies(network)
         stored = {tensor.name for tensor in network.graph.initializer}
@@ -70,6 +85,11 @@ class Wrapper:
         scales = scaling_shape(step, shape[0])
         centred = self._add("Sub", features, self._scaling(INPUT_MEAN, 0, scales))
         scaled = self._add("Div", centred, self._scaling(INPUT_SPREAD, 1, scales), name=_SCALED)
+        self._of_conditions = self._expected = ""
+        if conditions:
+            self._of_conditions = self._encode_conditions(conditions)
+            self._expected = self._from_conditions("input", self._shape)
+            scaled = self._add("Sub", scaled, self._expected)
         self._add("Cast", self._add("Flatten", scaled) if is_flat else scaled, name=renamed[inner_name], to=inner_type)
         graph.node.extend(body)
         self._raw = self._add("Cast", renamed.get(output, output), to=onnx.TensorProto.FLOAT)
@@ -80,14 +100,14 @@ class Wrapper:
         return self._finish({"probabilities": (classes,)})
 
     def as_regressor(self, shape: Shape) -> onnx.ModelProto:
-        self._end_network(shape)
+        self._end_network(shape, self._of_conditions and self._from_conditions("output", shape))
         per_target = (shape[0], *[1] * len(shape[1:]))
         spread = self._add("Mul", NETWORK, self._scaling(TARGET_SPREAD, 1, per_target))
         self._add("Add", spread, self._scaling(TARGET_MEAN, 0, per_target), name="prediction")
         return self._finish({"prediction": shape})
 
     def as_detector(self) -> onnx.ModelProto:
-        self._end_network(self._shape)
+        self._end_network(self._shape, self._expected)
         error = self._add("Sub", NETWORK, _SCALED)
         squares = self._add("Mul", error, error)
         self._add("ReduceMean", squares, self._integers(2), name="channel_scores", keepdims=0)
@@ -95,8 +115,31 @@ class Wrapper:
         self._add("Add", self._add("Mul", NETWORK, INPUT_SPREAD), INPUT_MEAN, name="reconstruction")
         return self._finish({"score": (), "channel_scores": self._shape[:1], "reconstruction": self._shape})
 
-    def _end_network(self, shape: Shape) -> None:
-        self._add("Reshape", self._raw, self._integers(-1, *shape), name=NETWORK)
+    def _end_network(self, shape: Shape, added: str = "") -> None:
+        shaped = self._add("Reshape", self._raw, self._integers(-1, *shape), name="" if added else NETWORK)
+        if added:
+            self._add("Add", shaped, added, name=NETWORK)
+
+    def _encode_conditions(self, count: int) -> str:
+        self._graph.input.append(_float_value(CONDITIONS, (count,)))
+        centred = self._add("Sub", CONDITIONS, self._scaling(CONDITION_MEAN, 0, (count,)))
+        scaled = self._add("Div", centred, self._scaling(CONDITION_SPREAD, 1, (count,)))
+        weights = np.random.default_rng(0).normal(size=(count + 1, _CONDITION_UNITS))
+        return self._add("Tanh", self._layer("hidden", scaled, weights[:-1] / count**0.5, weights[-1]))
+
+    def _from_conditions(self, layer: str, shape: Shape) -> str:
+        """It starts at zero, so a network that was trained without conditions starts as it was."""
+        zeros = np.zeros((_CONDITION_UNITS, math.prod(shape)))
+        return self._add(
+            "Reshape", self._layer(layer, self._of_conditions, zeros, zeros[0]), self._integers(-1, *shape)
+        )
+
+    def _layer(self, layer: str, values: str, weight: Array, bias: Array) -> str:
+        stored = {f"conditions.{layer}.weight": weight, f"conditions.{layer}.bias": bias}
+        self._graph.initializer.extend(
+            numpy_helper.from_array(v.astype(np.float32), name) for name, v in stored.items()
+        )
+        return self._add("Gemm", values, *stored)
 
     def _add(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         name = name or f"ortdaq/{operator}_{len(self._graph.node)}"

@@ -24,15 +24,15 @@ def source_kinds() -> dict[str, metadata.EntryPoint]:
     return built_in | {point.name: point for point in metadata.entry_points(group=GROUP) if point.name not in built_in}
 
 
-def open_source(table: object) -> Source:
+def open_source(table: object, where: str = "source") -> Source:
     """Opens the source that a [source] table describes."""
     kinds = source_kinds()
     if not isinstance(table, Mapping):
-        raise SettingError(f"the station file needs a [source] table, whose kind is one of {listing(kinds)}")
-    kind, settings = name_and_settings("[source]", table, key="kind")
+        raise SettingError(f"the station needs a [{where}] table, whose kind is one of {listing(kinds)}")
+    kind, settings = name_and_settings(f"[{where}]", table, key="kind")
     if not isinstance(kind, str):
-        raise SettingError(f"source.kind cannot be {kind!r}; {suggestion(kind, kinds)}")
-    point = kinds[choice("source.kind", kind, dict(enumerate(kinds)))]
+        raise SettingError(f"{where}.kind cannot be {kind!r}; {suggestion(kind, kinds)}")
+    point = kinds[choice(f"{where}.kind", kind, dict(enumerate(kinds)))]
     try:
         opener = point.load()
     except (ImportError, AttributeError) as error:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from ortdaq.wires.block import block
 from ortdaq.wires.reference import Reference, opened
 from ortdaq.wires.waveform import Waveform
@@ -44,6 +46,13 @@ class Source(Reference):
     def __iter__(self) -> Iterator[Waveform]:
         while (waveform := read_waveform(self)) is not None:
             yield waveform
+
+
+def layout_of(given: Source | Waveform) -> Waveform:
+    """A waveform stands for the blocks that a caller will pass. They may be any kind of number, which float64 holds."""
+    if isinstance(given, Waveform):
+        return Waveform(np.empty((len(given.data), 0)), given.dt, given.channels, given.units, start=given.start)
+    return opened(given, Source).layout
 
 
 @block

@@ -1,7 +1,5 @@
 """The Parameters cluster, as the VI lays it out."""
 
-import importlib.util
-import sys
 from typing import Any
 
 from ortdaq.graph.losses.names import LOSSES
@@ -11,7 +9,7 @@ from ortdaq.labview.values import fields_of, json_object, listed, text
 from ortdaq.wires import clusters
 from ortdaq.wires.checks import choice
 from ortdaq.wires.errors import SettingError
-from ortdaq.wires.files import existing_file
+from ortdaq.wires.files import defined_in
 
 _SPELLINGS = {"cpu": "CPU", "cuda": "CUDA", "webgpu": "WebGPU", "sgd": "SGD", "adamw": "AdamW", "rmsprop": "RMSprop"}
 _SPELLINGS |= {name: name.upper() for name in ("cnn", "mae", "mse", "mape", "msle")} | {"kl_divergence": "KLDivergence"}
@@ -80,22 +78,10 @@ def _with_slot(what: str, pair: Any, items: dict[int, str]) -> Any:
         return {**json_object(f"the {what}'s custom string", slot), "name": name}
     path, _, member = slot.rpartition(":")
     if is_custom and path.casefold().endswith(".py"):
-        return _defined_in(path, member)
+        return defined_in(path, member)
     if is_custom and what == "loss" and slot.casefold().endswith(".onnx"):
         return slot
     takes = (
         ("file.py:Name" + ", or an ONNX file" * (what == "loss")) if is_custom else "nothing, or its settings as JSON"
     )
     raise SettingError(f'the string beside the {what} {items_of({0: name})[0]} takes {takes}, and is "{slot:.80}"')
-
-
-def _defined_in(path: str, member: str) -> Any:
-    """Runs the user's file anew each time, since the node's process outlives their edits."""
-    file = existing_file("the custom file", path)
-    spec = importlib.util.spec_from_file_location(f"ortdaq_custom_{file.stem}", file)
-    assert spec
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    if not hasattr(module, member):
-        raise SettingError(f'"{file}" defines no "{member}"')
-    return getattr(module, member)

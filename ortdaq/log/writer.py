@@ -47,6 +47,7 @@ class LogWriter(Reference):
 
     Attributes:
         path: The file that is being written.
+        first_path: The run's first file.
         run_id: The ID that all parts of the run share.
     """
 
@@ -61,7 +62,7 @@ class LogWriter(Reference):
         documents: Mapping[str, str | bytes],
         resume: bool = False,
     ) -> None:
-        self.path = self._first = first = as_path("the log", path)
+        self.path = self.first_path = first = as_path("the log", path)
         self.run_id = str(uuid.uuid4())
         self._layouts, self._documents = dict(sources), dict(documents)
         self._columns = {name: dict(columns) for name, columns in tables.items()}
@@ -90,7 +91,7 @@ class LogWriter(Reference):
             self._cleanup = cleanup.pop_all()
 
     def _start_part(self, part: int, previous_commits: int, next_samples: Mapping[str, int]) -> None:
-        self._part, self.path, tables = part, part_path(self._first, part), self._columns
+        self._part, self.path, tables = part, part_path(self.first_path, part), self._columns
         place: dict[str, str | int] = {"run_id": self.run_id, "part": part, "previous_commits": previous_commits}
         _publish(self.path, empty_part(place, self._layouts, tables, self._documents))
         # With no chunk cache, an append writes just its own bytes and memory stays flat.

@@ -3,8 +3,9 @@
 import json
 import math
 import numbers
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,14 @@ import numpy as np
 from ortdaq.analysis.steps import STREAM_STEPS, Step, checked_steps, run_steps
 from ortdaq.graph.front_ends import feature_count
 from ortdaq.station.settings import StationSettings
+from ortdaq.wires import limits
 from ortdaq.wires.arrays import Shape
 from ortdaq.wires.errors import DataError, ModelError, SettingError, listing, suggestion
 from ortdaq.wires.waveform import Waveform, channel_rows
 
 _MARK = "ortdaq.station"
+SPEED = "speed"
+_BY_ANGLE = {"revolutions", "samples_per_revolution"}
 _RATE_TOLERANCE = 1e-3  # hardware coerces rates a little
 
 
@@ -34,6 +38,16 @@ class Job:
     target_units: tuple[str, ...] = ()
     predict: str = "last"
     signal: tuple[Step, ...] = ()
+    conditions: dict[str, float] = field(default_factory=dict)  # each with its tolerance
+    condition_units: tuple[str, ...] = ()
+    tachometer: dict[str, Any] | None = None
+    revolutions: int = 0
+    samples_per_revolution: int = 0
+
+    @property
+    def input_shape(self) -> Shape:
+        """What the model takes for one window."""
+        return len(self.channels), self.revolutions * self.samples_per_revolution or self.window
 
     @property
     def stream_steps(self) -> list[Step]:
@@ -46,7 +60,7 @@ class Job:
     @property
     def feature_shape(self) -> Shape:
         """What the network takes for one window."""
-        return len(self.channels), feature_count(self.window_step, self.window)
+        return len(self.channels), feature_count(self.window_step, self.input_shape[1])
 
     @property
     def network_shape(self) -> Shape:
@@ -68,8 +82,8 @@ class Job:
             return None
         try:
             values: dict[str, Any] = {
-                field.name: metadata[field.name] if field.type is str else json.loads(metadata[field.name])
-                for field in fields(cls)
+                one.name: metadata[one.name] if one.type is str else json.loads(metadata[one.name])
+                for one in fields(cls)
             }
         except (KeyError, ValueError) as error:
             raise ModelError(f"the model's metadata is damaged at {error}; copy the model again") from None
@@ -86,7 +100,15 @@ def new_job(settings: StationSettings, layout: Waveform, labels: tuple[str, ...]
         raise SettingError(f'targets and predict are for the task "regress", and the task is "{settings.task}"')
     if settings.task == "regress" and not settings.targets:
         raise SettingError(f"a regress station needs targets: the channels to predict, from {listing(layout.channels)}")
-    channels = settings.channels or tuple(name for name in layout.channels if name not in settings.targets)
+    tachometer = dict(settings.tachometer) if settings.tachometer else None
+    units = units_by_name(settings, layout, tachometer)
+    others = {*settings.targets, *settings.conditions, tachometer and tachometer["channel"]}
+    channels = settings.channels or tuple(name for name in layout.channels if name not in others)
+    for name in [*channels, *(settings.targets if settings.predict == "window" else ())]:
+        if name in units and name not in layout.channels:
+            raise SettingError(f'"{name}" has only one value a window; list it in conditions, or predict its "last"')
+    if set(settings.conditions) & set(settings.targets):
+        raise SettingError("a target cannot be one of the conditions too, for those are inputs")
     if not channels or set(channels) & set(settings.targets):
         raise SettingError("targets must be predicted from other channels; name those in channels")
     classes = settings.classes or labels
@@ -99,17 +121,27 @@ def new_job(settings: StationSettings, layout: Waveform, labels: tuple[str, ...]
     rate = run_steps(layout, signal, None)[0].rate
     if settings.predict == "window" and any(step["step"] not in STREAM_STEPS for step in signal):
         raise SettingError('predict = "window" needs the samples themselves; drop the last signal step')
+    turns = settings.window.revolutions or 0
+    if turns and (not tachometer or settings.predict == "window" or any(s["step"] == "resample" for s in signal)):
+        raise SettingError('window.revolutions needs a [tachometer], no resample step, and no predict = "window"')
+    if turns * settings.window.samples_per_revolution > limits.WINDOW_SAMPLES:
+        raise SettingError(f"so many revolutions are over a window's limit of {limits.WINDOW_SAMPLES} samples")
     return Job(
         task=settings.task,
         window=window,
         rate=None if math.isnan(rate) else float(f"{rate:.12g}"),
         channels=channels,
-        units=_units(layout, channels),
+        units=_picked(units, channels),
         classes=classes if settings.task == "classify" else (),
         targets=settings.targets,
-        target_units=_units(layout, settings.targets),
+        target_units=_picked(units, settings.targets),
         predict=settings.predict or "last",
         signal=signal,
+        conditions=dict(settings.conditions),
+        condition_units=_picked(units, tuple(settings.conditions)),
+        tachometer=tachometer,
+        revolutions=turns,
+        samples_per_revolution=settings.window.samples_per_revolution if turns else 0,
     )
 
 
@@ -119,28 +151,46 @@ def _steps_for(settings: StationSettings, channels: tuple[str, ...]) -> tuple[St
     return tuple(json.loads(json.dumps(steps, default=lambda value: np.asarray(value).tolist())))
 
 
-def _units(layout: Waveform, channels: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(layout.units[row] for row in channel_rows(channels, layout.channels))
+def units_by_name(settings: StationSettings, layout: Waveform, tachometer: Mapping[str, Any] | None) -> dict[str, str]:
+    """All that a setting can name: the main source's channels, the side sources', and the speed."""
+    layouts = [layout, *(side.layout for side in settings.side_sources.values())]
+    named = [pair for one in layouts for pair in zip(one.channels, one.units, strict=True)]
+    if tachometer:
+        channel_rows([tachometer["channel"]], layout.channels)
+        named += [(SPEED, "rpm")] * (tachometer["channel"] != SPEED)
+    if repeated := [name for name, count in Counter(name for name, _ in named).items() if count > 1]:
+        raise SettingError(f"two sources, or a source and the tachometer, both give {listing(repeated)}; rename one")
+    if len(named) > len(layout.channels) and math.isnan(layout.dt):
+        raise SettingError("side sources and a tachometer need a main source with a rate; set its rate")
+    return dict(named) | ({SPEED: "rpm"} if tachometer else {})
+
+
+def _picked(units: Mapping[str, str], names: tuple[str, ...]) -> tuple[str, ...]:
+    channel_rows(names, list(units))
+    return tuple(units[name] for name in names)
 
 
 def check_job(job: Job, settings: StationSettings, layout: Waveform, model: str) -> None:
     """Refuses settings and data other than those that the model was trained for."""
     stated: dict[str, Any] = {"task": settings.task, "window.size": settings.window.size, "predict": settings.predict}
-    stated |= {name: getattr(settings, name) for name in ("channels", "targets")}
+    stated |= {name: getattr(settings, name) for name in ("channels", "targets", "conditions")}
+    stated["tachometer"] = settings.tachometer and dict(settings.tachometer)
+    stated |= {
+        f"window.{name}": getattr(settings.window, name) for name in _BY_ANGLE & settings.window.model_fields_set
+    }
     stated["signal"] = _steps_for(settings, job.channels)
     stated |= {"classes": settings.classes} if job.task == "classify" else {}
     for name, value in stated.items():
-        trained = getattr(job, name.removesuffix(".size"))
+        trained = getattr(job, name.removesuffix(".size").removeprefix("window."))
         if value and value != trained:
             shown = json.dumps(trained, ensure_ascii=False)
             raise SettingError(f"{model} was not trained with {name} = {json.dumps(value)}; set {name} = {shown}")
-    for name in job.channels + (job.targets if settings.train else ()):
-        if name not in layout.channels:
-            raise DataError(
-                f'{model} needs the channel "{name}", which the source lacks; it has {listing(layout.channels)}'
-            )
-    units = dict(zip(layout.channels, layout.units, strict=True))
-    for name, unit in zip(job.channels + job.targets, job.units + job.target_units, strict=True):
+    units = units_by_name(settings, layout, job.tachometer)
+    for name in (*job.channels, *job.conditions, *(job.targets if settings.train else ())):
+        if name not in (layout.channels if name in job.channels else units):
+            raise DataError(f'{model} needs the channel "{name}", which the source lacks; it has {listing(units)}')
+    taken = (*job.channels, *job.targets, *job.conditions)
+    for name, unit in zip(taken, job.units + job.target_units + job.condition_units, strict=True):
         if unit and units.get(name) and unit != units[name]:
             raise DataError(f'{model} takes "{name}" in {unit}, and the source gives {units[name]}; convert it first')
     layout = layout if math.isnan(layout.dt) else run_steps(layout, job.signal, None)[0]

@@ -7,8 +7,8 @@ import numpy as np
 from ortdaq.log.reader import LogReader
 from ortdaq.log.tables import Column, ColumnKey
 from ortdaq.station.parts import Parts
-from ortdaq.station.records import EXAMPLES, Rows
-from ortdaq.station.reservoir import Examples, Reservoir, target_shape
+from ortdaq.station.records import EXAMPLES, Rows, example_columns, example_rows, read_examples
+from ortdaq.station.reservoir import Examples, Reservoir
 from ortdaq.station.results import HELD_OUT, ROLES, TRAINING
 from ortdaq.wires.arrays import Array
 
@@ -21,20 +21,19 @@ class KeptExamples:
 
     def __init__(self, parts: Parts) -> None:
         self._job, log = parts.job, parts.settings.log
+        self._standing = parts.standing
         self._buffers: dict[int, Reservoir] = {}
-        if parts.learner and parts.held_out is not None:
-            self._buffers = {TRAINING: parts.learner.reservoir, HELD_OUT: parts.held_out}
+        if parts.learner:
+            self._buffers = {TRAINING: parts.learner.reservoir, HELD_OUT: parts.learner.held_out}
         self.slots = log.example_windows if self._buffers and log.raw != "all" else 0
         self._random = np.random.default_rng([parts.settings.seed, 2, parts.next_sample])
         self._seen: Counter[tuple[int, int]] = Counter()
 
     def columns(self) -> dict[ColumnKey, Column]:
         return {
-            **dict.fromkeys(["sample", "number", "slot"], Column(np.int64)),
+            **dict.fromkeys(["number", "slot"], Column(np.int64)),
             "role": Column(np.uint8, attributes={"names": list(ROLES)}),
-            "label": Column(np.int32),
-            "inputs": Column(np.float32, (len(self._job.channels), self._job.window)),
-            "targets": Column(np.float32, target_shape(self._job)),
+            **example_columns(self._job),
         }
 
     def choose(self, examples: Examples, roles: Array) -> Rows:
@@ -50,9 +49,7 @@ class KeptExamples:
         if not chosen:
             return {}
         rows, numbers, places = np.array(chosen).T
-        kept = examples[rows]
-        placed: Rows = {"sample": kept.sample, "number": numbers, "slot": places, "role": roles[rows]}
-        return placed | {"label": kept.labels, "inputs": kept.inputs, "targets": kept.targets}
+        return {"number": numbers, "slot": places, "role": roles[rows], **example_rows(examples[rows])}
 
     def refill(self, log: LogReader) -> None:
         """Adds the logged windows to the buffers, but for those that the raw data has given already."""
@@ -66,7 +63,6 @@ class KeptExamples:
                 self._seen[role, groups[row]] = int(index["number"][row]) + 1
             held, seen = set(buffer.everything().sample.tolist()), buffer.seen.copy()
             for row in sorted(latest.values()):
-                if index["sample"][row] not in held:
-                    found = log.read(EXAMPLES, row, row + 1, ["inputs", "targets", "label", "sample"])
-                    buffer.add(Examples(*found.values()))
+                if index["sample"][row] not in held and not self._standing.has_forgotten(index["sample"][row]):
+                    buffer.add(read_examples(log, EXAMPLES, row, row + 1))
             buffer.seen = seen  # the results have given the count of all the run's windows

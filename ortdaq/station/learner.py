@@ -2,26 +2,30 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper
 
-from ortdaq.graph import protos, wrapping
+from ortdaq.graph import wrapping
 from ortdaq.graph.front_ends import front_end
 from ortdaq.sessions.creating import create_training_session_from_file
 from ortdaq.sessions.inference import create_inference_session_from_file, infer
-from ortdaq.sessions.snapshot import Snapshot, take_snapshot
+from ortdaq.sessions.snapshot import Snapshot, restore, take_snapshot
 from ortdaq.sessions.training import StepResult, train_step
 from ortdaq.sessions.weights import get_weights, set_weights, trained_model
-from ortdaq.station.model import STEPS_KEY, StationModel
+from ortdaq.station.guard import Guard
+from ortdaq.station.model import StationModel, with_more_steps
 from ortdaq.station.reservoir import Examples, Reservoir
 from ortdaq.station.scorer import Scorer
 from ortdaq.station.settings import StationSettings
+from ortdaq.station.standing import experience
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.clusters import Parameters, SessionParameters
 from ortdaq.wires.errors import SettingError
+
+_TOLERANCES_IN_A_SPREAD = 5
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,33 @@ class Loss:
 
 @dataclass(frozen=True)
 class Version:
-    """A checkpoint, with its weights ready to score."""
+    """A checkpoint, with its weights ready to score, and whether they may.
+
+    Attributes:
+        outcome: "promoted", "refused", or "accepted" as the baseline. `text` says why.
+        reference: The windows that it adds to the reference set.
+    """
 
     snapshot: Snapshot
     scorer: Scorer
+    epoch: int
+    outcome: str
+    text: str
+    best: float | None
+    experience: dict[str, Any]
+    reference: Examples | None
+
+
+class Offer(NamedTuple):
+    """Windows for the learner, each to train on or to hold out."""
+
+    examples: Examples
+    is_held_out: Array
 
 
 Progress = Loss | Version
+Order = Callable[["Learner"], Iterable[Progress] | None]  # anything else that must happen between two steps
+Lesson = Offer | Order
 
 
 class Learner:
@@ -71,9 +95,12 @@ class Learner:
         self.session = create_training_session_from_file(trainable, parameters, settings.device)
         self._front_end = None
         if job.window_step:
-            front = front_end(job.window_step, (len(job.channels), job.window)).SerializeToString()
+            front = front_end(job.window_step, job.input_shape).SerializeToString()
             self._front_end = create_inference_session_from_file(front, Parameters(session=SessionParameters(1)))
         self.reservoir = Reservoir(job, capacity, np.random.default_rng([settings.seed, 0]))
+        self.held_out = Reservoir(job, capacity // 4, np.random.default_rng([settings.seed, 1]))
+        self.guard, self._epoch = Guard(job, self._learning), 0
+        self.accepts_by_itself = self._learning.seconds is None
         self.settled = True  # whether nothing has come in since the final steps
         self._scaling: dict[str, Array] = {}
         self._owed = 0.0
@@ -83,11 +110,16 @@ class Learner:
     def rehearse(self) -> None:
         """Compiles the step, so that a loss or a model that cannot work is refused before the run."""
         job, size = self._model.job, self._learning.batch_size
-        self.session.engine.prepare([(size, len(job.channels), job.window), (size, *job.network_shape)])
+        shapes = [values.shape[1:] for values in Examples.zeros(job, 0).feeds]
+        self.session.engine.prepare([(size, *shape) for shape in (*shapes, job.network_shape)])
 
-    def learn(self, examples: Examples, hurried: Callable[[], bool]) -> Iterator[Progress]:
+    def learn(self, offer: Offer, hurried: Callable[[], bool]) -> Iterator[Progress]:
         """Takes windows one at a time, so that the weights do not depend on how the stream was cut into blocks."""
+        examples = offer.examples
         for row in range(len(examples)):
+            if offer.is_held_out[row]:
+                self.held_out.add(examples[row : row + 1])
+                continue
             self.reservoir.add(examples[row : row + 1])
             self._newest, self.settled = int(examples.sample[row]), False
             if self._can_train() and self.reservoir.seen.sum() >= self._learning.warm_up_windows:
@@ -96,7 +128,7 @@ class Learner:
                 self._owed -= 1
                 yield from self._step()
 
-    def settle(self, hurried: Callable[[], bool]) -> Iterator[Progress]:
+    def settle(self, hurried: Callable[[], bool], as_baseline: bool = False) -> Iterator[Progress]:
         """The final steps, in which the rate falls to zero, and a last version."""
         rate, steps = self.session.learning_rate, self._learning.final_steps
         if not self.settled and self._can_train():
@@ -109,17 +141,46 @@ class Learner:
             finally:
                 self.session.learning_rate = rate
         self.settled = True
-        if self._steps_in_version:
-            yield self.version()
+        if as_baseline and (self.session.step or not self._model.untrained):
+            yield self._version(as_baseline=True)
+        else:
+            yield from self.save()
 
-    def version(self) -> Version:
-        self._steps_in_version = 0
+    def save(self) -> Iterator[Progress]:
+        """A version, if there has been a step since the last."""
+        if self._steps_in_version:
+            yield self._version()
+
+    def scorer(self) -> Scorer:
         model = trained_model(self.session, [value.name for value in self._model.proto.graph.output])
-        metadata = protos.metadata_of(model)
-        if STEPS_KEY in metadata:
-            helper.set_model_props(model, metadata | {STEPS_KEY: str(int(metadata[STEPS_KEY]) + self.session.step)})
-        untrained = self._model.untrained and not self.session.step
-        return Version(take_snapshot(self.session), Scorer(model, self._model.job, self._settings, untrained))
+        return Scorer(with_more_steps(model, self.session.step), self._model.job, self._settings)
+
+    def go_back(self, snapshot: Snapshot) -> None:
+        """The rate stays as the user has set it."""
+        restore(self.session, replace(snapshot, learning_rate=self.session.learning_rate), "the run's checkpoint")
+        self._scaling, self._steps_in_version, self.settled = {}, 0, True
+
+    def start_epoch(self, epoch: int, forget: tuple[int, int], scorer: Scorer, reference: Examples | None) -> None:
+        """After a roll-back or for a new baseline. The windows that start within `forget` leave the buffers."""
+        self._epoch = epoch
+        self.guard.hold_to(scorer, reference)
+        for buffer in (self.reservoir, self.held_out):
+            buffer.forget(*forget)
+
+    def _version(self, as_baseline: bool = False) -> Version:
+        self._steps_in_version, scorer, guard = 0, self.scorer(), self.guard
+        outcome, text, added = "promoted", "it has learnt only from trusted data", None
+        if guard.reference is not None and not as_baseline:
+            added = guard.add_new_classes(self.held_out)
+            is_no_worse, text = guard.admits(scorer)
+            outcome = "promoted" if is_no_worse else "refused"
+            text += f"; {len(added)} windows of a new class have joined that set" if added else ""
+        elif as_baseline or (self.accepts_by_itself and guard.has_enough(self.held_out, self.reservoir)):
+            outcome, text, added = "accepted", guard.accept(scorer, self.held_out), guard.reference
+        elif self.accepts_by_itself:
+            text = "too few windows have been held out yet to check it"
+        seen = experience(self._model.job, self.reservoir) if outcome != "refused" else {}
+        return Version(take_snapshot(self.session), scorer, self._epoch, outcome, text, guard.best, seen, added)
 
     def _can_train(self) -> bool:
         """A fresh classifier that has met one class would only learn to name it always."""
@@ -130,11 +191,11 @@ class Learner:
         if not self._scaling:
             self._fix_scaling()
         batch = self.reservoir.batch(self._learning.batch_size)
-        result = train_step(self.session, batch.inputs, self._targets(batch))
+        result = train_step(self.session, batch.feeds, self._targets(batch))
         yield Loss(self._newest, self.session.learning_rate, result)
         self._steps_in_version += not result.skipped
         if may_end_version and self._steps_in_version >= self._learning.version_steps:
-            yield self.version()
+            yield self._version()
 
     def _targets(self, batch: Examples) -> Array:
         """In the scaled units that the network works in, so that no channel outweighs another."""
@@ -162,6 +223,11 @@ class Learner:
             if job.task == "regress":
                 scaling |= zip([wrapping.TARGET_MEAN, wrapping.TARGET_SPREAD], _moments(held.targets), strict=True)
             set_weights(self.session, scaling)
+        if job.conditions and not self.session.step and self._model.has_new_conditions:
+            # The first windows may all be at one condition, so the tolerances give the scale.
+            seen = self.reservoir.conditions.astype(float)
+            spread = np.maximum(seen.std(0), _TOLERANCES_IN_A_SPREAD * np.array(list(job.conditions.values())))
+            set_weights(self.session, {wrapping.CONDITION_MEAN: seen.mean(0), wrapping.CONDITION_SPREAD: spread})
         self._scaling = {name: value for name, value in get_weights(self.session).items() if name in wrapping.SCALING}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ortdaq.log.reader import Event, LogReader
 from ortdaq.station import records
 from ortdaq.station.results import Results
+from ortdaq.station.standing import STANDING
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.block import block
 from ortdaq.wires.checks import whole
@@ -46,7 +47,8 @@ def read_results(log: LogReader, first: int = 0, count: int | None = None) -> Re
     """A row for each window: all of them, or `count` from row `first`, which counts from the end if it is negative."""
     rows = _rows(opened(log, LogReader), records.RESULTS, first, count)
     length = len(rows["sample"])
-    absent = {"predicted": np.full(length, -1, np.int32), "actual": np.empty((length, 0), np.float32)}
+    absent: dict[str, Array] = {name: np.empty((length, 0), np.float32) for name in ("actual", "conditions")}
+    absent["predicted"] = np.full(length, -1, np.int32)
     return Results(**absent | {field.name: rows[field.name] for field in fields(Results) if field.name in rows})
 
 
@@ -59,14 +61,23 @@ def read_losses(log: LogReader, first: int = 0, count: int | None = None) -> Los
 
 @block
 def read_events(log: LogReader, *, kind: str | None = None) -> list[Event]:
-    """The events, or those of one kind such as "gap". Each has a `sample`, a `time`, a `kind` and a `text`."""
-    return [event for event in opened(log, LogReader).events() if kind in (None, event.kind)]
+    """The events, or those of one kind such as "gap". Each has a `sample`, a `time`, a `kind` and a `text`.
+
+    Args:
+        kind: The one to read. "standing", whose text is JSON for ortdaq itself, comes only if it is asked for.
+    """
+    events = opened(log, LogReader).events()
+    return [event for event in events if (event.kind == kind if kind else event.kind != STANDING)]
 
 
 @block
-def read_samples(log: LogReader, first_sample: int, count: int) -> Waveform:
-    """An unbroken stretch of the raw samples, such as the window of a result."""
-    waveform = opened(log, LogReader).read_samples(records.SOURCE, first_sample, count)
+def read_samples(log: LogReader, first_sample: int, count: int, *, source: str = records.SOURCE) -> Waveform:
+    """An unbroken stretch of the raw samples, such as the window of a result.
+
+    Args:
+        source: "main", or a side source's name.
+    """
+    waveform = opened(log, LogReader).read_samples(source, first_sample, count)
     if waveform is None:
         raise LogError(
             f"the log has no unbroken stretch of {count} samples from {first_sample}: it is past the end, spans a gap "

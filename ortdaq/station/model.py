@@ -1,6 +1,7 @@
 """A station's model: a starter, a network of the user's own, or a model that a station wrote earlier."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from ortdaq.graph.wrapping import Wrapper
 from ortdaq.runtime.providers import evaluate
 from ortdaq.station.job import Job, check_job, new_job
 from ortdaq.station.settings import StationSettings
-from ortdaq.wires.arrays import Shape
+from ortdaq.wires.arrays import Array, Shape
 from ortdaq.wires.errors import DataError, ModelError, SettingError, listing, suggestion
 from ortdaq.wires.waveform import Waveform
 
@@ -35,6 +36,7 @@ class StationModel:
     job: Job
     untrained: bool
     wants_scaling: bool
+    has_new_conditions: bool = True
 
 
 def station_model(settings: StationSettings, layout: Waveform, labels: tuple[str, ...]) -> StationModel:
@@ -55,10 +57,30 @@ def earlier_model(model: onnx.ModelProto, settings: StationSettings, layout: Wav
     if job is None:
         raise ModelError(f"{name} was not written by a station")
     check_job(job, settings, layout, name)
-    untrained = metadata.get(STEPS_KEY) == "0"
+    untrained = is_untrained(model)
     if untrained and not settings.train:
         raise ModelError(f"{name} has had no training step, so its results would mean nothing; train it first")
-    return StationModel(model, job, untrained, wants_scaling=untrained and settings.scaling is not False)
+    return StationModel(
+        model, job, untrained, untrained and settings.scaling is not False, has_new_conditions=untrained
+    )
+
+
+def with_weights(model: onnx.ModelProto, weights: Mapping[str, Array], steps: int) -> onnx.ModelProto:
+    """A station's model as it was after so many more steps, in inference mode."""
+    network = Network(protos.copy_of(model))
+    values = network.values | {name: value.astype(network.values[name].dtype) for name, value in weights.items()}
+    return with_more_steps(network.for_inference(values), steps)
+
+
+def with_more_steps(model: onnx.ModelProto, steps: int) -> onnx.ModelProto:
+    metadata = protos.metadata_of(model)
+    if STEPS_KEY in metadata:
+        helper.set_model_props(model, metadata | {STEPS_KEY: str(int(metadata[STEPS_KEY]) + steps)})
+    return model
+
+
+def is_untrained(model: onnx.ModelProto) -> bool:
+    return protos.metadata_of(model).get(STEPS_KEY) == "0"
 
 
 def _starter(settings: StationSettings, job: Job) -> StationModel:
@@ -83,7 +105,7 @@ def _own_network(
     if settings.scaling and not settings.train:
         raise SettingError("scaling is fixed in training; a station that only scores cannot add it")
     job = new_job(settings, layout, labels, settings.window.size or _DEFAULT_WINDOW)
-    if job.window_step is None:
+    if job.window_step is None and not job.revolutions:
         job = replace(job, window=_window_of(network.inputs[0], len(job.channels), settings.window.size))
     channels, size = job.feature_shape
 
@@ -137,7 +159,8 @@ def _window_of(port: Port, channels: int, asked: int | None) -> int:
 
 
 def _wrapped(network: onnx.ModelProto, output: str, job: Job, is_probabilities: bool) -> onnx.ModelProto:
-    wrapper = Wrapper(network, output, (len(job.channels), job.window), job.window_step, bool(job.stream_steps))
+    is_conditioned = bool(job.stream_steps or job.revolutions)
+    wrapper = Wrapper(network, output, job.input_shape, job.window_step, is_conditioned, len(job.conditions))
     if job.task == "classify":
         model = wrapper.as_classifier(len(job.classes), is_probabilities)
     else:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ortdaq.analysis.verdicts import FAIL
 from ortdaq.log.disk import MEGABYTE
 from ortdaq.log.writer import LogWriter
 from ortdaq.sessions.snapshot import Snapshot
@@ -20,7 +21,9 @@ from ortdaq.station.reservoir import Examples
 from ortdaq.station.results import Results
 from ortdaq.station.snapshots import Snapshots
 from ortdaq.station.space import Space
+from ortdaq.station.standing import STANDING, Standing
 from ortdaq.station.trend import Trend, trend_columns
+from ortdaq.wires.arrays import Array
 from ortdaq.wires.errors import LogError
 from ortdaq.wires.reference import Reference
 from ortdaq.wires.waveform import Waveform
@@ -57,6 +60,7 @@ class Recorder(Reference):
         if examples.slots:
             tables[records.EXAMPLES] = examples.columns()
         sources = {records.SOURCE: self._as_stored(parts.layout)}
+        sources |= {name: side.layout for name, side in parts.settings.side_sources.items()}
         self.log = LogWriter(path, sources=sources, tables=tables, documents=documents, resume=parts.resumed)
         self.counts: Counter[str] = Counter()
         self.acknowledged = self._finished = self._next_sample = parts.next_sample
@@ -65,8 +69,8 @@ class Recorder(Reference):
         # Signal steps may hold a window back, so the ring reaches further than one window's span.
         self._snapshots = Snapshots(settings, 2 * self._span, self._keep) if settings.raw == "snapshots" else None
         self._logged, self._first_sample = earlier, earlier.first_sample
-        self._checkpoint: tuple[int, Snapshot] | None = None
-        self._scored_to, self._alarming = parts.next_sample, False
+        self._checkpoints = dict(parts.checkpoints)  # those that a new file starts with; the one in training is last
+        self._standing, self._scored_to = parts.standing, parts.next_sample
         self._synced_ends = self._finished, self._next_sample
         self._period, self._start_bytes, self._synced = 0, 0, time.monotonic()
         with ExitStack() as on_error:
@@ -74,8 +78,6 @@ class Recorder(Reference):
             if earlier.kept_to < earlier.sample:
                 lost = f"the snapshots from here to sample {earlier.sample} were still in memory when the run ended"
                 self.log.add_event(earlier.kept_to, np.nan, "gap", lost)
-            if parts.first_checkpoint:
-                self._checkpoint = parts.version, parts.first_checkpoint
             self._begin_file()
             on_error.pop_all()
 
@@ -109,43 +111,63 @@ class Recorder(Reference):
             self._first_sample = piece.first_sample if self._first_sample < 0 else self._first_sample
             self._next_sample = piece.first_sample + piece.samples
 
-    def add_results(self, results: Results, examples: Examples) -> None:
-        """Windows in a row that are over the alarm's score make one event."""
-        self.log.append(records.RESULTS, records.result_rows(results, self._result_columns))
+    def add_results(self, results: Results, examples: Examples, **more: Array) -> None:
+        """`more` has the columns that only the log keeps."""
+        columns = vars(results) | more
+        self.log.append(records.RESULTS, {name: columns[str(name)] for name in self._result_columns})
         self._append(records.EXAMPLES, self._examples.choose(examples, results.role))
         self._scored_to = int(results.sample[-1]) + self._span
-        if (limit := self._settings.alarm_score) is None:
-            return
-        for sample, when, score in zip(
-            *(a.tolist() for a in (results.sample, results.time, results.score)), strict=True
-        ):
-            if score > limit and not self._alarming:
-                self.alarm(sample, sample + self._span, when, f"the score {score:.6g} is over {limit:g}")
-            elif score > limit and self._snapshots:
+        if self._snapshots:
+            for sample in results.sample[results.verdict == FAIL].tolist():
                 self._snapshots.alarm(sample, sample + self._span)
-            self._alarming = score > limit
 
-    def alarm(self, first: int, stop: int, when: float, text: str) -> None:
-        self.log.add_event(first, when, "alarm", text)
+    def mark_alarm(self, sample: int, when: float, text: str) -> None:
+        self.log.add_event(sample, when, "alarm", text)
         self.counts["alarms"] += 1
         if self._snapshots:
-            self._snapshots.alarm(first, stop)
+            self._snapshots.alarm(sample, sample)
 
-    def add_checkpoint(self, version: int, snapshot: Snapshot, then: Callable[[], None]) -> None:
-        """Calls `then` once the checkpoint is on the disk."""
+    def add_checkpoint(self, version: int, snapshot: Snapshot) -> None:
+        """`set_standing` or a sync must follow."""
         if not self._space.takes_checkpoint(self.log.unwritten):
             self.is_full = True
             raise self.full_error()
         self.log.append(records.CHECKPOINTS, records.checkpoint_rows(version, self._scored_to, snapshot))
-        self._checkpoint = version, snapshot
-        self.start_sync(then)
+        self._checkpoints.pop(version, None)
+        self._checkpoints[version] = snapshot
+        self._drop_unneeded()
         self.is_full |= self._space.is_low(self._unwritten)
 
-    def end_block(self) -> None:
-        """All the windows that the samples so far complete have their results."""
-        self._finished = self._next_sample
+    def restore_checkpoints(self, checkpoints: Mapping[int, Snapshot]) -> None:
+        """Logs earlier versions again, so that this file has them and a resumed run trains on from the last."""
+        for version, snapshot in checkpoints.items():
+            self.add_checkpoint(version, snapshot)
+        self._checkpoints = dict(checkpoints)
+
+    def add_reference(self, baseline: int, examples: Examples) -> None:
+        if self._settings.raw != "none" or self._settings.example_windows:
+            rows = {"baseline": np.full(len(examples), baseline), **records.example_rows(examples)}
+            self.log.append(records.REFERENCE, rows)
+
+    def set_standing(self, standing: Standing, then: Callable[[], None]) -> None:
+        """Calls `then` once the standing, and all before it, is on the disk."""
+        self._standing = standing
+        self._drop_unneeded()
+        self._note_standing()
+        self.start_sync(then)
+
+    def _drop_unneeded(self) -> None:
+        needed = {self._standing.version, self._standing.baseline, *list(self._checkpoints)[-1:]}
+        self._checkpoints = {version: kept for version, kept in self._checkpoints.items() if version in needed}
+
+    def _note_standing(self) -> None:
+        self.log.add_event(self._next_sample, np.nan, STANDING, self._standing.as_json())
+
+    def end_block(self, unscored_from: int | None) -> None:
+        """The windows that the samples so far complete have their results, but for blocks that wait for a reading."""
+        self._finished = self._next_sample if unscored_from is None else unscored_from
         if self._snapshots:
-            self._snapshots.trim()
+            self._snapshots.trim(self._next_sample - self._finished)
         self.sync_if_due()
 
     @property
@@ -223,8 +245,8 @@ class Recorder(Reference):
             self._begin_file()
 
     def _begin_file(self) -> None:
-        if self._checkpoint:
-            version, snapshot = self._checkpoint
+        for version, snapshot in self._checkpoints.items():
             self.log.append(records.CHECKPOINTS, records.checkpoint_rows(version, self._scored_to, snapshot))
+        self._note_standing()
         self.sync()
         self._start_bytes = self.log.size

@@ -1,20 +1,23 @@
 """A station's tables in the log."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ortdaq.analysis.verdicts import VERDICTS
 from ortdaq.log.reader import LogReader
 from ortdaq.log.tables import Column, ColumnKey
 from ortdaq.sessions.snapshot import Snapshot
 from ortdaq.station.job import Job
 from ortdaq.station.learner import Loss
-from ortdaq.station.results import ROLES, STATES, Results, value_names
+from ortdaq.station.reservoir import Examples
+from ortdaq.station.results import CAUSES, ROLES, STATES, value_names
 from ortdaq.wires.arrays import Array
 
 SOURCE, RESULTS, LOSSES, CHECKPOINTS = "main", "results", "losses", "checkpoints"
-TREND, PROGRESS, EXAMPLES = "trend", "progress", "examples"
+TREND, PROGRESS, EXAMPLES, REFERENCE = "trend", "progress", "examples", "reference"
+_EXAMPLE_NAMES = ("inputs", "targets", "label", "sample", "conditions")
 Rows = dict[ColumnKey, Array]
 
 
@@ -46,7 +49,9 @@ def last_reach(log: LogReader) -> Reach:
     return Reach(-1 if first is None else first, end, end, end)
 
 
-def tables(job: Job, labels: tuple[str, ...], snapshot: Snapshot | None) -> dict[str, dict[ColumnKey, Column]]:
+def tables(
+    job: Job, labels: tuple[str, ...], sides: Sequence[str], snapshot: Snapshot | None
+) -> dict[str, dict[ColumnKey, Column]]:
     """`snapshot` gives the shapes of a checkpoint. A station that only scores has none."""
     names = {"names": list(value_names(job))}
     results: dict[ColumnKey, Column] = {
@@ -58,7 +63,16 @@ def tables(job: Job, labels: tuple[str, ...], snapshot: Snapshot | None) -> dict
         "label": Column(np.int32, attributes={"names": list(labels)}),
         "score": Column(np.float32),
         "values": Column(np.float32, (len(names["names"]),), names),
+        "verdict": Column(np.uint8, attributes={"names": list(VERDICTS)}),
+        "cause": Column(np.uint8, attributes={"names": list(CAUSES)}),
+        **dict.fromkeys(["limit", "baseline_score"], Column(np.float32)),
+        "standing": Column(np.int64),
     }
+    if job.conditions:
+        named = {"names": list(job.conditions), "units": list(job.condition_units)}
+        results["conditions"] = Column(np.float32, (len(job.conditions),), named)
+    if sides:
+        results["side_samples"] = Column(np.float64, (len(sides),), {"names": list(sides)})
     if job.task == "classify":
         results["predicted"] = Column(np.int32, attributes=names)
     if job.task == "regress":
@@ -69,11 +83,20 @@ def tables(job: Job, labels: tuple[str, ...], snapshot: Snapshot | None) -> dict
     losses |= {name: Column(np.float32) for name in ("loss", "grad_norm", "learning_rate")}
     checkpoints = {key: Column(row.dtype, row.shape[1:]) for key, row in checkpoint_rows(0, 0, snapshot).items()}
     checkpoints["step"] = Column(np.int64, attributes={"optimizer": snapshot.optimizer})
-    return {RESULTS: results, LOSSES: losses, CHECKPOINTS: checkpoints}
+    reference = {"baseline": Column(np.int64), **example_columns(job)}
+    return {RESULTS: results, LOSSES: losses, CHECKPOINTS: checkpoints, REFERENCE: reference}
 
 
-def result_rows(results: Results, columns: Mapping[ColumnKey, Column]) -> Rows:
-    return {name: getattr(results, str(name)) for name in columns}
+def example_columns(job: Job) -> dict[ColumnKey, Column]:
+    return {name: Column(rows.dtype, rows.shape[1:]) for name, rows in example_rows(Examples.zeros(job, 0)).items()}
+
+
+def example_rows(examples: Examples) -> Rows:
+    return dict(zip(_EXAMPLE_NAMES, vars(examples).values(), strict=True))
+
+
+def read_examples(log: LogReader, table: str, start: int = 0, stop: int | None = None) -> Examples:
+    return Examples(*log.read(table, start, stop, _EXAMPLE_NAMES).values())
 
 
 def loss_rows(loss: Loss) -> Rows:
@@ -86,12 +109,3 @@ def checkpoint_rows(version: int, sample: int, snapshot: Snapshot) -> Rows:
     numbers = {"version": version, "sample": sample, **snapshot.numbers()}
     rows: Rows = {name: np.array([n], np.int64 if isinstance(n, int) else np.float64) for name, n in numbers.items()}
     return rows | {key: array[None] for key, array in snapshot.arrays().items()}
-
-
-def last_checkpoint(log: LogReader) -> tuple[int, Snapshot] | None:
-    """The newest version's number and state."""
-    if CHECKPOINTS not in log.tables or not log.length(CHECKPOINTS):
-        return None
-    row = {key: rows[0] for key, rows in log.read(CHECKPOINTS, -1).items()}
-    numbers = {key: value.item() for key, value in row.items() if isinstance(key, str)}
-    return numbers["version"], Snapshot.of(row, {**numbers, **log.columns(CHECKPOINTS)["step"].attributes})

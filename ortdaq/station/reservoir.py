@@ -1,6 +1,6 @@
 """A bounded store of windows that forgets no class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,12 +24,32 @@ class Examples:
     targets: Array
     labels: Array
     sample: Array
+    conditions: Array
+
+    @classmethod
+    def zeros(cls, job: Job, count: int) -> "Examples":
+        shapes = job.input_shape, target_shape(job), (), (), (len(job.conditions),)
+        kinds = np.float32, np.float32, np.int32, np.int64, np.float32
+        return cls(*(np.zeros((count, *shape), kind) for shape, kind in zip(shapes, kinds, strict=True)))
+
+    @classmethod
+    def joined(cls, *parts: "Examples") -> "Examples":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @property
+    def feeds(self) -> list[Array]:
+        """The model's inputs."""
+        return [self.inputs, self.conditions] if self.conditions.shape[1] else [self.inputs]
+
+    @property
+    def is_sound(self) -> Array:
+        return np.asarray(np.logical_and.reduce([sound_rows(values) for values in self.feeds]))
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
-        return Examples(self.inputs[rows], self.targets[rows], self.labels[rows], self.sample[rows])
+        return Examples(*(column[rows] for column in vars(self).values()))
 
 
 def target_shape(job: Job) -> tuple[int, ...]:
@@ -43,21 +63,15 @@ class Reservoir:
         self._random = random
         self.seen = np.zeros(len(job.classes) or 1, np.int64)
         self.share = max(1, capacity // len(self.seen))
-        rows = self.share * len(self.seen)
-        self._store = Examples(
-            np.zeros((rows, len(job.channels), job.window), np.float32),
-            np.zeros((rows, *target_shape(job)), np.float32),
-            np.zeros(rows, np.int32),
-            np.zeros(rows, np.int64),
-        )
-        self._held = np.zeros_like(self.seen)
+        self._store = Examples.zeros(job, self.share * len(self.seen))
+        self.held = np.zeros_like(self.seen)
 
     def __len__(self) -> int:
-        return int(self._held.sum())
+        return int(self.held.sum())
 
     @property
     def classes_held(self) -> int:
-        return int(np.count_nonzero(self._held))
+        return int(np.count_nonzero(self.held))
 
     def group_of(self, labels: Array) -> Array:
         return labels if len(self.seen) > 1 else np.zeros_like(labels)
@@ -65,26 +79,46 @@ class Reservoir:
     def add(self, examples: Examples) -> None:
         for row, group in enumerate(self.group_of(examples.labels)):
             self.seen[group] += 1
-            if self._held[group] < self.share:
-                place = self._held[group]
-                self._held[group] += 1
+            if self.held[group] < self.share:
+                place = self.held[group]
+                self.held[group] += 1
             elif (place := self._random.integers(self.seen[group])) >= self.share:
                 continue
             for name, column in vars(self._store).items():
                 column[group * self.share + place] = getattr(examples, name)[row]
 
+    def forget(self, first: float, stop: float) -> None:
+        """Drops the windows that start from sample `first` up to `stop`."""
+        for group, held in enumerate(self.held.tolist()):
+            rows = group * self.share + np.arange(held)
+            kept = rows[(self._store.sample[rows] < first) | (self._store.sample[rows] >= stop)]
+            for column in vars(self._store).values():
+                column[rows[: len(kept)]] = column[kept]
+            self.held[group], self.seen[group] = len(kept), self.seen[group] * len(kept) // max(held, 1)
+
+    def some_of(self, groups: Iterable[int], most: int) -> Examples:
+        """Up to `most` windows of each of the groups, spread evenly."""
+        places = [
+            np.linspace(0, self.held[g], min(most, self.held[g]), endpoint=False) + g * self.share for g in groups
+        ]
+        return self._store[np.concatenate([[], *places]).astype(int)]
+
+    @property
+    def conditions(self) -> Array:
+        return np.asarray(self._store.conditions[self._rows_held()])
+
     def batch(self, size: int) -> Examples:
         """Windows at random, as many of each class held as of any other."""
-        groups = np.resize(self._random.permutation(np.flatnonzero(self._held)), size)
-        return self._store[groups * self.share + self._random.integers(self._held[groups])]
+        groups = np.resize(self._random.permutation(np.flatnonzero(self.held)), size)
+        return self._store[groups * self.share + self._random.integers(self.held[groups])]
 
     def everything(self) -> Examples:
         return self._store[self._rows_held()]
 
-    def in_batches(self, size: int) -> Iterator[Examples]:
-        """Everything, without a copy of it all at once."""
-        rows = self._rows_held()
+    def in_batches(self, size: int, most: int | None = None) -> Iterator[Examples]:
+        """Everything, or about `most` spread evenly, without a copy of it all at once."""
+        rows = self._rows_held()[:: max(1, len(self) // most) if most else 1]
         return (self._store[rows[first : first + size]] for first in range(0, len(rows), size))
 
     def _rows_held(self) -> Array:
-        return np.flatnonzero(np.arange(self.share) < self._held[:, None])
+        return np.flatnonzero(np.arange(self.share) < self.held[:, None])

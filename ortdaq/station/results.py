@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from ortdaq.analysis.soundness import DEFECTS
 from ortdaq.station.job import Job
 from ortdaq.wires.arrays import Array
 
 STATES = ("scored", "untrained", "bad data")
-ROLES = ("scored only", "training", "held out")
+ROLES = ("scored only", "training", "held out", "calibration")
+CAUSES = (*DEFECTS, "gap", "stale", "score", "baseline", "class", "ordinary limit", "conditions")
+GAP, STALE, SCORE, BASELINE, CLASS, ORDINARY, CONDITIONS = range(len(DEFECTS), len(CAUSES))
 SCORED, UNTRAINED, BAD_DATA = range(3)
-SCORED_ONLY, TRAINING, HELD_OUT = range(3)
+SCORED_ONLY, TRAINING, HELD_OUT, CALIBRATION = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +27,18 @@ class Results:
         time: That sample's time, in seconds from the source's start.
         version: The version of the weights that scored it.
         state: 0 if it was scored, 1 if the model is still untrained, and 2 for bad data.
-        role: 0 if it was only scored, 1 if it was then offered to training, and 2 if it is held out.
+        role: 0 if it was only scored, 1 if it was then offered to training, 2 if it is held out, and 3 if the limit
+            was calibrated on it.
         label: Its class as an index, or -1.
         predicted: The likeliest class, or -1 in the other tasks.
         score: That class's probability; the mean squared reconstruction error; or the RMS error of the prediction.
         values: Each class's probability; each channel's score; or each target's prediction.
         actual: What was measured for each target. It has no columns in the other tasks.
+        verdict: An index into `VERDICTS`: 0 error, 1 pass, 2 marginal, 3 fail, 4 outside the trained range, and
+            5 undecided, which is while the station learns or if it has no limit.
+        limit: The limit on the score, or NaN.
+        baseline_score: The score that the baseline's weights give, while the station goes on learning; or NaN.
+        conditions: The value of each operating condition.
         losses: From `process_waveform`, the loss of each training step that the call took. It is not one for each row.
     """
 
@@ -43,6 +52,10 @@ class Results:
     score: Array
     values: Array
     actual: Array
+    verdict: Array
+    limit: Array
+    baseline_score: Array
+    conditions: Array
     losses: Array = field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:

@@ -4,16 +4,15 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 from ortdaq.flow.diagram import Diagram
 from ortdaq.flow.interrupts import holding_ctrl_c
 from ortdaq.instruments.source import Source
-from ortdaq.station.learner import Progress
-from ortdaq.station.reservoir import Examples
+from ortdaq.station.core import Core, Cue
+from ortdaq.station.learner import Lesson, Offer, Progress
 from ortdaq.station.results import Results
-from ortdaq.station.station import Cue, Station
 from ortdaq.station.status import StationStatus
 from ortdaq.station.switching import short_turns
 from ortdaq.wires import limits
@@ -26,31 +25,36 @@ _WATCH_SECONDS = 0.2
 class Arrival(NamedTuple):
     block: Waveform
     cue: Cue
+    side: str | None = None
 
 
 def feed(
-    station: Station,
+    core: Core,
     source: Source,
     seconds: float,
     progress: Callable[[StationStatus], None] | None,
     results: Callable[[Results], None] | None,
 ) -> None:
-    nodes = Feeding(station, source, seconds, results)
-    teach_in_line = station.teach
-    station.teach = nodes.offered.append if source.live else teach_in_line
+    nodes = Feeding(core, source, seconds, results)
+    nodes.live_sides = {name: s.source for name, s in core.sides.by_name.items() if s.source and s.source.live}
+    with core.lock:
+        core.teach = nodes.offered.append if source.live else core.teach_here
+        core.watch.listen(None, 0)
     try:
         with (
-            holding_ctrl_c(station.stopping.set),
+            holding_ctrl_c(core.stopping.set),
             short_turns() if source.live else nullcontext(),
-            station.logging_in_background() if source.live else nullcontext(),
+            core.logging_in_background() if source.live else nullcontext(),
             (live_diagram if source.live else replay_diagram)(nodes).start() as run,
         ):
             while run.wait(_WATCH_SECONDS) is None and run.running:
                 with nodes.keeping_errors():
                     if progress:
-                        progress(station.status)
+                        progress(core.status)
     finally:
-        station.teach, station.counts["backlog"] = teach_in_line, 0
+        with core.lock:
+            core.teach, core.counts["backlog"] = core.teach_here, 0
+    nodes.finish()
     if nodes.failures:
         raise nodes.failures[0]
 
@@ -67,8 +71,8 @@ def live_diagram(nodes: "Feeding") -> Diagram:
     diagram = Diagram("station")
     data = nodes.source.layout.data
     room = limits.BACKLOG_BYTES // (len(data) * data.itemsize)
-    backlog = diagram.queue(Arrival, room, drop=True, size=lambda arrival: arrival.block.samples, name="backlog")
-    to_learn = diagram.queue(Examples | None, WAITING_WINDOWS, drop=True, size=_windows_in, name="to learn")
+    backlog = diagram.queue(Arrival, room, drop=True, size=nodes.samples_in, name="backlog")
+    to_learn = diagram.queue(Lesson, WAITING_WINDOWS, drop=True, size=_windows_in, name="to learn")
     learnt = diagram.queue(Progress, WAITING_WINDOWS, name="learnt")
 
     with diagram.for_loop(diagram.add(nodes.read_source), "acquire") as acquire:
@@ -76,6 +80,10 @@ def live_diagram(nodes: "Feeding") -> Diagram:
         acquire.carry(dropped, diagram.add(last_dropped, dropped, acquire.item, diagram.enqueue(backlog, acquire.item)))
     with diagram.for_loop(dropped, "show a last gap") as last:
         diagram.enqueue(backlog, last.item, wait=True)
+
+    for name in nodes.live_sides:
+        with diagram.for_loop(diagram.add(nodes.read_side, name), f"acquire {name}") as side:
+            diagram.enqueue(backlog, side.item)
 
     with diagram.for_loop(backlog, "score") as score:  # one chain, so that no block changes threads on its way
         progress = diagram.dequeue_all(learnt)
@@ -97,18 +105,21 @@ def last_dropped(earlier: list[Arrival], arrival: Arrival, is_taken: bool) -> li
     return earlier if not arrival.block.samples else [] if is_taken else [arrival]
 
 
-def _windows_in(examples: Examples | None) -> int:
-    return len(examples or ())
+def _windows_in(lesson: Lesson) -> int:
+    """What has no size is never dropped."""
+    return len(lesson.examples) if isinstance(lesson, Offer) else 0
 
 
 class Feeding:
     """The diagram's nodes. An error ends acquisition, but not the diagram: what has been measured is still logged."""
 
     def __init__(
-        self, station: Station, source: Source, seconds: float, tell: Callable[[Results], None] | None = None
+        self, core: Core, source: Source, seconds: float, tell: Callable[[Results], None] | None = None
     ) -> None:
-        self.station, self.source, self._seconds, self._tell = station, source, seconds, tell
-        self.offered: list[Examples | None] = []
+        self.core, self.source, self._seconds, self._tell = core, source, seconds, tell
+        self.offered: list[Lesson] = []
+        self.live_sides: dict[str, Source] = {}
+        self._main_ended = threading.Event()
         self.failures: list[BaseException] = []
         self._can_score = self._can_train = True
 
@@ -120,14 +131,19 @@ class Feeding:
             raise
         except BaseException as error:
             self.failures.append(error)
-            self.station.stopping.set()
+            self.core.stopping.set()
+
+    def samples_in(self, arrival: Arrival) -> int:
+        """As samples of the main source. A slow reading thus takes next to no room."""
+        return int(arrival.block.data.size) // len(self.source.layout.channels)
 
     def read_source(self) -> Iterator[Arrival]:
         """Up to the block in which the time runs out: the samples' own, or the clock's where they tell too little."""
-        station, started, first = self.station, time.monotonic(), None
-        with self.keeping_errors():
-            while not station.stopping.is_set() and (block := self.source.read()) is not None:
-                yield Arrival(block, station.cue)
+        core, started, first = self.core, time.monotonic(), None
+        with self.keeping_errors(), ExitStack() as ending:
+            ending.callback(self._main_ended.set)
+            while not core.stopping.is_set() and (block := self.source.read()) is not None:
+                yield Arrival(block, core.cue(time.time() if self.source.live else math.nan))
                 elapsed = time.monotonic() - started
                 is_capture = self.source.live and "record" in block.properties
                 if block.samples and not math.isnan(block.dt):
@@ -137,44 +153,61 @@ class Feeding:
                 if elapsed >= self._seconds:
                     return
 
-    def log_and_score(self, arrival: Arrival, backlog: int) -> list[Examples | None]:
+    def read_side(self, name: str) -> Iterator[Arrival]:
+        with self.keeping_errors():
+            while not self._main_ended.is_set() and (block := self.live_sides[name].read()) is not None:
+                yield Arrival(block, self.core.cue(time.time()), name)
+
+    def log_and_score(self, arrival: Arrival, backlog: int) -> list[Lesson]:
         """Returns what is offered to training."""
-        station, could_score, results = self.station, self._can_score, None
-        with station.lock, self.keeping_errors():
-            station.counts["backlog"], self._can_score = backlog, False
+        core, could_score, results = self.core, self._can_score, None
+        with core.lock, self.keeping_errors():
+            core.counts["backlog"], self._can_score = backlog, False
             if could_score:
-                results, self._can_score = station.process(*arrival), True
+                results, self._can_score = core.process(*arrival), True
+                if self.source.live and arrival.side is None:
+                    with core.telling():
+                        core.watch.listen(arrival.block, core.timeline.next_sample)
             else:
-                station.log_samples(*arrival)
+                core.log_samples(*arrival)
         if results:
             self._pass_on(results)
-        if station.recorder.is_full:  # what has been acquired by now is still logged, out of the reserve
-            station.stopping.set()
-        offered, self.offered[:] = self.offered[:], []
+        if core.recorder.is_full:  # what has been acquired by now is still logged, out of the reserve
+            core.stopping.set()
+        with core.lock:
+            offered, self.offered[:] = self.offered[:], []
         return offered
+
+    def finish(self) -> None:
+        """What came too late for the loops: the last orders to the learner, and blocks that waited for a reading."""
+        results = None
+        with self.core.lock, self.keeping_errors():
+            for lesson in self.offered if self._can_train else ():
+                self.core.teach_here(lesson)
+            if self._can_score and self.core.sides.by_name:
+                results = self.core.score_waiting(ready_or_not=True)
+        if results:
+            self._pass_on(results)
 
     def _pass_on(self, results: Results) -> None:
         """A function that has failed is not called again, and the backlog is still scored."""
         tell, self._tell = self._tell, None
         if tell:
-            with self.keeping_errors():
-                self.station.teller = threading.get_ident()
-                try:
-                    tell(results)
-                finally:
-                    self.station.teller = None
+            with self.keeping_errors(), self.core.telling():
+                tell(results)
                 self._tell = tell
 
-    def count_skipped(self, examples: Examples | None, is_taken: bool) -> None:
-        self.station.counts["skipped_windows"] += 0 if is_taken else _windows_in(examples)
+    def count_skipped(self, lesson: Lesson, is_taken: bool) -> None:
+        if not is_taken and isinstance(lesson, Offer):
+            self.core.counts["skipped_windows"] += int((~lesson.is_held_out).sum())
 
     def log_and_adopt(self, progress: list[Progress]) -> None:
-        with self.station.lock, self.keeping_errors():
-            self.station.record(progress)
+        with self.core.lock, self.keeping_errors():
+            self.core.record(progress)
 
-    def train_steps(self, examples: Examples | None) -> Iterator[Progress]:
+    def train_steps(self, lesson: Lesson) -> Iterator[Progress]:
         if self._can_train:
             with self.keeping_errors():
                 self._can_train = False
-                yield from self.station.lessons(examples)
+                yield from self.core.lessons(lesson)
                 self._can_train = True

@@ -7,15 +7,16 @@ import onnx
 
 from ortdaq.sessions.inference import create_inference_session_from_file, infer
 from ortdaq.station.job import Job
-from ortdaq.station.reservoir import Examples, sound_rows
+from ortdaq.station.model import is_untrained
+from ortdaq.station.reservoir import Examples
 from ortdaq.station.results import BAD_DATA, SCORED, UNTRAINED, Scores, last_of, scores_of, value_names
 from ortdaq.station.settings import StationSettings
 from ortdaq.wires.arrays import Array
 
 
 class Scorer:
-    def __init__(self, model: onnx.ModelProto, job: Job, settings: StationSettings, untrained: bool) -> None:
-        self.model, self.untrained = model.SerializeToString(), untrained
+    def __init__(self, model: onnx.ModelProto, job: Job, settings: StationSettings) -> None:
+        self.model, self.untrained = model.SerializeToString(), is_untrained(model)
         self._job = job
         parameters = settings.parameters
         session = replace(parameters.session, intra_op_num_threads=parameters.session.intra_op_num_threads or 1)
@@ -28,7 +29,7 @@ class Scorer:
     def score(self, examples: Examples) -> tuple[Array, Scores]:
         """Each window's state and scores. A window with NaN or infinity never reaches the model."""
         count = len(examples)
-        sound = sound_rows(examples.inputs)
+        sound = examples.is_sound
         state = np.where(sound, UNTRAINED if self.untrained else SCORED, BAD_DATA).astype(np.uint8)
         scores = Scores(
             np.full(count, -1, np.int32),
@@ -38,7 +39,7 @@ class Scorer:
         )
         if sound.any() and not self.untrained:
             chosen = examples if sound.all() else examples[sound]
-            found = scores_of(self._job, infer(self.session, chosen.inputs), chosen.targets)
+            found = scores_of(self._job, infer(self.session, chosen.feeds), chosen.targets)
             finite = np.isfinite(found.values).all(axis=1)
             rows = np.flatnonzero(sound)
             state[rows[~finite]] = BAD_DATA

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import numpy as np
 import pydantic
@@ -13,14 +13,17 @@ from pydantic import BeforeValidator, Field
 from ortdaq.analysis.ordinary_limits import MEASURES, OrdinaryLimit
 from ortdaq.analysis.soundness import defects
 from ortdaq.analysis.steps import checked_steps
+from ortdaq.instruments.source import Source, layout_of
 from ortdaq.wires import limits
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.checks import called_with, choice
 from ortdaq.wires.clusters import DEVICES, CudaParameters, Parameters, SessionParameters, TrainingParameters
 from ortdaq.wires.errors import SettingError, suggestion
+from ortdaq.wires.waveform import Waveform
 
 TASKS = dict(enumerate(["classify", "anomaly", "regress"]))
 PREDICTIONS = dict(enumerate(["last", "mean", "window"]))
+ALIGNMENTS = dict(enumerate(["hold", "interpolate"]))
 RAW_TYPES = dict(enumerate(["source", "float32"]))
 RAW_DATA = dict(enumerate(["all", "snapshots", "none"]))
 _PLAINER_RULES = {
@@ -77,6 +80,10 @@ class WindowSettings(Table):
     hop: Whole | None = Field(
         None, ge=1, le=2**40, description="Samples from one window's start to the next. By default `size`."
     )
+    revolutions: Whole | None = Field(
+        None, ge=1, le=2**16, description="Resample each window's last so many turns of the shaft by angle."
+    )
+    samples_per_revolution: Whole = Field(256, ge=2, le=2**16, description="The samples in each of those turns.")
 
 
 class LabelSpan(Table):
@@ -114,10 +121,60 @@ class CheckSettings(Table):
         return defects(data, next(masks), next(masks), ranges)
 
 
+class StreamCheckSettings(CheckSettings):
+    drift: bool = Field(True, description="Warn when the inputs move away from what was trained on.")
+    silent_seconds: Number = Field(
+        10.0, gt=0, description="A continuous live source with no samples so long is an error."
+    )
+
+
+class SideSettings(Table):
+    source: Any = Field(description="A table like `[source]`. In Python, also an open source or a waveform.")
+    stale_seconds: Number = Field(gt=0, le=1e6, description="A window with no newer reading than this is an error.")
+    align: Annotated[str, _one_of("align", ALIGNMENTS)] = Field(
+        "hold", description='"hold" the last reading, or "interpolate", for which windows wait for the next one.'
+    )
+
+    @property
+    def layout(self) -> Waveform:
+        return layout_of(self.source)
+
+
+class TachometerSettings(Table):
+    channel: str = Field(description='The channel of pulses, or a counter\'s. Each window then has a "speed" in rpm.')
+    pulses_per_revolution: Finite = Field(1, gt=0, description="Of a pulse train.")
+    threshold: Finite | None = Field(None, description="The level that the pulses cross. By default midway.")
+
+
+class AlarmSettings(Table):
+    false_alarms_per_day: Finite | None = Field(
+        None, gt=0, description="Calibrate the score's limit, so that normal data raises so many alarms."
+    )
+    calibration_seconds: Number | None = Field(
+        None, gt=0, le=1e9, description="The normal time after learning that it is calibrated on. By default as long."
+    )
+    limit: Finite | None = Field(None, description="A fixed limit on the score, in place of a calibrated one.")
+    classes: Names = Field((), description="The classes that count as over the limit, in a classify station.")
+    count: Whole = Field(1, ge=1, le=256, description="An alarm begins when so many windows are over a limit...")
+    of: Whole | None = Field(None, ge=1, le=256, description="...among so many in a row. By default `count`.")
+    call: Any = Field(None, description='A function, or "file.py:name", that gets each alarm\'s event.')
+    line: str | None = Field(None, description='An NI-DAQmx digital line to drive, such as "Dev1/port0/line0".')
+    line_level: bool = Field(True, description="The line's level during an alarm, and once the station has closed.")
+
+    @property
+    def among(self) -> int:
+        return self.of or self.count
+
+    @property
+    def limits_score(self) -> bool:
+        return self.limit is not None or self.false_alarms_per_day is not None
+
+
 class LearningSettings(Table):
     seconds: Number | None = Field(
-        None, gt=0, description="Learn only from the first so many seconds. An anomaly station needs it; `inf` is all."
+        None, gt=0, description="The first so many seconds are trusted, and give the baseline. With `inf`, all is."
     )
+    continuous: bool = Field(False, description="Go on learning after `seconds`, with each version checked first.")
     batch_size: Whole = Field(32, ge=1, le=2**16, description="Windows in a training step.")
     steps_per_window: Number = Field(1.0, ge=0, le=10_000, description="Training steps for each new training window.")
     final_steps: Whole = Field(200, ge=0, description="Steps when learning ends, in which the rate falls to zero.")
@@ -130,6 +187,11 @@ class LearningSettings(Table):
     warm_up_windows: Whole = Field(32, ge=1, description="Windows gathered to fix the scaling, before the first step.")
     hold_out: Number = Field(0.2, ge=0, lt=1, description="The share of the time that is never trained on.")
     hold_out_windows: Whole = Field(2, ge=1, le=2**32, description="A held-out stretch's length, in window sizes.")
+    reference_windows: Whole = Field(256, ge=1, le=2**24, description="The most windows in the reference set.")
+    tolerance: Finite = Field(0.0, ge=0, description="The share by which a version's error may be above the best.")
+    baseline_allowance: Finite = Field(
+        2.0, ge=1, description="How far the baseline's own score may rise, in multiples of the way to the limit."
+    )
 
 
 class LogSettings(Table):
@@ -149,7 +211,6 @@ class LogSettings(Table):
         1.0, ge=0, le=1e9, description="A snapshot's length. With 0, only alarms have any."
     )
     snapshot_every_seconds: Number = Field(60.0, ge=1e-6, le=1e9, description="From one snapshot's start to the next.")
-    alarm_score: Number | None = Field(None, allow_inf_nan=False, description="A window scored above this is an alarm.")
     alarm_before_seconds: Number = Field(
         5.0, ge=0, le=1e9, description="With snapshots, the time kept before an alarm."
     )
@@ -190,10 +251,27 @@ class StationSettings(Table):
     signal: Annotated[tuple[dict[str, Any], ...], BeforeValidator(checked_steps)] = Field(
         (), description="[Signal steps](signals.md#in-a-station), applied alike in training and in scoring."
     )
+    conditions: dict[str, Annotated[Finite, Field(gt=0)]] = Field(
+        {}, description="Operating conditions, each with how far it may be from training: `{ speed = 50 }`."
+    )
+    tachometer: TachometerSettings | None = None
+    side_sources: dict[str, SideSettings] = {}
+    alarm: AlarmSettings = AlarmSettings()
+    limits: tuple[LimitSettings, ...] = ()
+    checks: StreamCheckSettings = StreamCheckSettings()
     labels: tuple[LabelSpan, ...] = ()
     learning: LearningSettings = LearningSettings()
     log: LogSettings = LogSettings()
     parameters: Annotated[pydantic.InstanceOf[Parameters], BeforeValidator(_cluster)] = Parameters()
+
+    @property
+    def gives_verdicts(self) -> bool:
+        return bool(self.alarm.limits_score or self.alarm.classes or self.limits)
+
+    @property
+    def keeps_learning(self) -> bool:
+        """Whether it learns once it has a baseline."""
+        return self.train and (self.learning.continuous or self.learning.seconds is None)
 
     def as_json(self, **more: Any) -> str:
         return json.dumps(_plain({**dict(self), **more}), ensure_ascii=False, indent=1, allow_nan=False)
@@ -203,6 +281,8 @@ def _plain(value: Any) -> Any:
     """Settings in JSON's types. A loss or an optimizer becomes its name and its fields."""
     if isinstance(value, (Mapping, Table)):
         return {str(key): _plain(item) for key, item in dict(value).items()}
+    if isinstance(value, (Source, Waveform)):
+        return _plain(getattr(value, "settings", None))
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     if isinstance(value, (Parameters, SessionParameters, CudaParameters, TrainingParameters)):
@@ -232,10 +312,14 @@ def station_settings(given: Mapping[str, Any]) -> StationSettings:
 def settings_by_path(table: type[Table] = StationSettings, prefix: str = "") -> dict[str, pydantic.fields.FieldInfo]:
     found: dict[str, pydantic.fields.FieldInfo] = {}
     for name, field in table.model_fields.items():
-        inner = next(iter(get_args(field.annotation)), field.annotation)
-        is_table = isinstance(inner, type) and issubclass(inner, Table)
-        found |= settings_by_path(inner, f"{prefix}{name}.") if is_table else {prefix + name: field}  # type: ignore[arg-type]
+        inner: Any = next(filter(_is_table, [field.annotation, *get_args(field.annotation)]), None)
+        path = prefix + name + (".NAME" if inner and get_origin(field.annotation) is dict else "")
+        found |= settings_by_path(inner, f"{path}.") if inner else {path: field}
     return found
+
+
+def _is_table(kind: Any) -> bool:
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Table)
 
 
 def _complaint(problem: Any, root: type[Table]) -> str:
@@ -243,6 +327,7 @@ def _complaint(problem: Any, root: type[Table]) -> str:
     if problem["type"] == "extra_forbidden":
         known = [*settings_by_path(root), "source", *root.model_fields]
         known += [f"parameters.{field.name}" for field in dataclasses.fields(Parameters) if "parameters" in known]
+        known = [other.replace(".NAME.", f".{[*path.split('.'), ''][1]}.") for other in known]
         table, _, name = path.rpartition(".")
         elsewhere = [other for other in known if other.rpartition(".")[2] == name]
         beside = [other for other in known if other.rpartition(".")[0] == table]

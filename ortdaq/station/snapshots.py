@@ -57,11 +57,11 @@ class Snapshots:
         self.size += self._ring[-1].size
         self._decide(self._sample_at(self._alarm_until))
 
-    def trim(self) -> None:
-        """Lets go of what no alarm can ask for any more. All windows so far must have been scored."""
+    def trim(self, unscored: int = 0) -> None:
+        """Lets go of what no alarm can ask for any more. All but the last `unscored` samples have their results."""
         if not self._ring:
             return
-        needed = self._sample_at(self._time_of(self._ring[-1].end - self._reach) - self._before)
+        needed = self._sample_at(self._time_of(self._ring[-1].end - unscored - self._reach) - self._before)
         self._decide(needed)
         while len(self._ring) > 1 and (self._ring[0].end <= needed or self.size > self._most_bytes):
             if self._ring[0].end > needed and not self._warned:

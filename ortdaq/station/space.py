@@ -13,11 +13,11 @@ class Space:
 
     def __init__(self, folder: Path, parts: Parts) -> None:
         self._folder, self._reserve = folder, parts.settings.log.reserve_megabytes * MEGABYTE
-        arrays = parts.first_checkpoint.arrays() if parts.first_checkpoint else {}
+        arrays = next((snapshot.arrays() for snapshot in parts.checkpoints.values()), {})
         self._checkpoint = sum(array.nbytes for array in arrays.values())
         self._model = len(parts.model)
-        # A new file and a version may come between two looks, and then the last checkpoint and the model.
-        self._closing = 3 * self._checkpoint + 2 * self._model + 4 * STRUCTURE_BYTES
+        # Between two looks may come a new file with its three versions and a fourth, and then the last and the model.
+        self._closing = 5 * self._checkpoint + 2 * self._model + 4 * STRUCTURE_BYTES
 
     def is_low(self, unwritten: int) -> bool:
         return disk.free_bytes(self._folder) - unwritten < self._closing + self._reserve

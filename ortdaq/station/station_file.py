@@ -16,7 +16,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_PATH_KEYS = ("model", "files", "path", "optimized_model_file_path", "recipes", "folder", "table")
+_PATH_KEYS = ("model", "files", "path", "optimized_model_file_path", "call", "recipes", "folder", "table")
 _BACKSLASH = "write a Windows path in 'single quotes' or with /"
 
 

@@ -23,9 +23,18 @@ class StationStatus:
         version: The version of the weights that are scoring.
         figures: Accuracy, scores or errors: of the last weights on held-out windows, once the station is closed;
             or of all windows so far, if it only scores.
-        later_figures: The same of the windows after `learning.seconds`, as they were scored.
+        later_figures: The same of the windows after the baseline, as they were scored.
         acknowledged: The index in the run up to which the samples that are kept, and their results, are on the disk.
         alarms: Logged alarms.
+        verdict: The newest window's verdict, by name.
+        outcome: The run's: "fail" after any alarm; else "error" after any error; else "pass" if any window has passed.
+        reason: The text of the newest alarm, error or other finding.
+        score: The newest window's score.
+        limit: The limit on the score, or NaN.
+        verdicts: How many windows have had each verdict.
+        drift: How the inputs have drifted, or nothing.
+        baseline: The version that was accepted as the baseline, or -1.
+        refusals: Versions that were kept from scoring.
         log: The file that is being written.
         model: The file that the model is written to on closing.
     """
@@ -46,5 +55,14 @@ class StationStatus:
     later_figures: dict[str, float] = field(default_factory=dict)
     acknowledged: int = 0
     alarms: int = 0
+    verdict: str = "undecided"
+    outcome: str = "undecided"
+    reason: str = ""
+    score: float = math.nan
+    limit: float = math.nan
+    verdicts: dict[str, int] = field(default_factory=dict)
+    drift: str = ""
+    baseline: int = -1
+    refusals: int = 0
     log: str = ""
     model: str = ""

@@ -4,6 +4,7 @@ import bisect
 import json
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -42,6 +43,7 @@ class Timeline:
         if seam.gap:
             self.gaps, self.lost_samples = self.gaps + 1, self.lost_samples + seam.lost_samples
             self._note(*end, "gap", seam.gap)
+            block = replace(block, properties={**block.properties, "gap": seam.gap})
         if seam.is_new_record:
             name = block.properties.get("file", block.properties.get("record"))
             self._note(block.first_sample, block.t0, "record", str(name))

@@ -1,11 +1,13 @@
 """Paths from callers, and files that appear whole or not at all."""
 
+import importlib.util
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ortdaq.wires.errors import FileError, SettingError
 
@@ -61,3 +63,15 @@ def replacing(path: Path) -> Iterator[Path]:
             f'"{path}" cannot be written: {error.strerror or error}; close any program that has it open, '
             "or choose another place"
         ) from error
+
+
+def defined_in(path: str, member: str) -> Any:
+    """What a Python file of the user's defines. It runs anew each time, since LabVIEW's process outlives edits."""
+    file = existing_file("the custom file", path)
+    spec = importlib.util.spec_from_file_location(f"ortdaq_custom_{file.stem}", file)
+    assert spec
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    if not hasattr(module, member):
+        raise SettingError(f'"{file}" defines no "{member}"')
+    return getattr(module, member)

@@ -49,6 +49,9 @@ def good_calls(ok, folder):
     ok.filter_waveform(WAVEFORM, 10, 0, 0), ok.envelope(WAVEFORM, 100, 300, 0), ok.resample(WAVEFORM, 500, 0)
     ok.apply_signal_steps(WAVEFORM, 0, steps=[{"step": "filter", "high": 50}])
     ok.spectrum(ok.cut_windows_(WAVEFORM, 16, 0, 0)[0]), ok.measure_levels(WAVEFORM)
+    pulses, windows = (0.0, 0.001, np.sin(np.arange(1000) * np.pi / 25)[None]), ok.cut_windows_(WAVEFORM, 16, 0, 0)[0]
+    ok.measure_speed(pulses, "ch0", 1, 0), ok.resample_by_angle(pulses, "ch0", 16, 1, 0)
+    ok.measure_drift(windows, windows)
     ok.push_waveform(ok.open_pushed_source(["x"], 1000), WAVEFORM)
 
     rig = ok.open_simulated_rig(paced=False, dwell_seconds=0.02)
@@ -58,6 +61,7 @@ def good_calls(ok, folder):
     ok.run_station(station, 0.08), ok.poll_station(ok.start_station(station, 0.02), -1)
     ok.set_label(station, "ball"), ok.set_training(station, False), ok.mark_alarm(station, "smoke")
     ok.process_waveform(station, normal(4, 32)), ok.stop_station(station), ok.get_station_status(station)
+    ok.set_baseline(station, "new bearing"), ok.roll_back(station, 1)
     ok.close_station(station), ok.recover_log(folder / "run")
     log = ok.open_log(folder / "run")
     (

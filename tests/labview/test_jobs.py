@@ -8,6 +8,7 @@ import pytest
 import scipy.io
 from models import linear, model, normal, session
 from numpy.testing import assert_allclose
+from stations import tone
 
 import ortdaq as od
 
@@ -55,6 +56,22 @@ def test_the_bearing_job_from_creating_the_session_to_reading_the_log(node, tmp_
     assert ok.read_losses(log, 0, len(losses))[2] == losses != []
     assert ok.read_samples(log, 0, 100)[2] == [blocks[0][0][:100]]
     assert [event[3] for event in ok.read_events(log, kind="label")] == classes * 3
+
+
+def test_the_endurance_job_with_readings_that_labview_takes_itself(node, tmp_path):
+    def verdicts(signal, heat):
+        ok.process_waveform(station, [[heat]], side_source="meter")
+        return [od.VERDICTS[verdict] for verdict in ok.process_waveform(station, [signal])[11]]
+
+    ok, meter = node.ok, {"source": {"kind": "pushed", "channels": ["heat"]}, "stale_seconds": 5}
+    settings = {"task": "anomaly", "window": 16, "side_sources": {"meter": meter}, "conditions": {"heat": 5}}
+    settings |= {"learning": {"seconds": 3.2}, "alarm": {"limit": 0.2, "count": 2}}
+    station = ok.open_station(ok.open_pushed_source(["x"], 1000), tmp_path, **settings)
+    assert set(verdicts(tone(0, 200), 40)) == {"undecided"}
+    assert verdicts(tone(0, 1, 1), 42) + verdicts(tone(0, 1, 2), 60) == ["pass", "outside the trained range"]
+    assert verdicts(tone(2, 2), 42) == ["marginal", "fail"]
+    verdict, outcome, reason = ok.close_station(station)[12:15]
+    assert (verdict, outcome) == ("fail", "fail") and "over its limit" in reason
 
 
 def test_the_designs_calls_give_what_python_does(node, path):

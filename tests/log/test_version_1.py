@@ -30,7 +30,7 @@ def test_the_log_opens_whole():
         events = [(event.sample, event.kind, event.text) for event in log.events() if event.kind in ("gap", "alarm")]
         assert [len(part.document("model")) > 1000 for part in log.parts] == [True, True]
     assert events == [(100, "gap", "20 samples were lost"), (200, "alarm", "über 50 N")]
-    assert sorted(tables) == ["checkpoints", "examples", "losses", "progress", "results", "trend"]
+    assert sorted(tables) == ["checkpoints", "examples", "losses", "progress", "reference", "results", "trend"]
     assert tables["results"]["sample"].tolist() == [*range(0, 100, 4), *range(120, 400, 4)]
     assert tables["results"]["predicted"].tolist() == [-1] * 45 + [0] * 50
     assert tables["checkpoints"]["version"].tolist() == [0, 1, 1, 2]
@@ -46,7 +46,7 @@ def test_the_log_resumes(tmp_path):
     assert od.recover_log(folder) == []
     with od.open_station(od.Waveform(np.empty(0), 0.01, ["force"], ["N"]), folder, resume=True) as station:
         results = od.process_waveform(station, RIPPLE[400:408] + np.repeat([0, 50], 4))
-        assert station.learner.reservoir.classes_held == 2
+        assert station._core.learner.reservoir.classes_held == 2
     assert (results.sample.tolist(), results.version.tolist()) == ([400, 404], [2, 2])
     assert [station.classes[index] for index in results.predicted] == ["idle", "loaded"]
 

@@ -62,7 +62,7 @@ def test_a_stalled_trainer_skips_windows_while_all_is_logged(tmp_path, monkeypat
         status = od.run_station(station)
     results = table(tmp_path)
     assert status.skipped_windows > 150
-    assert status.skipped_windows + station.learner.reservoir.seen.sum() == (results["role"] == 1).sum()
+    assert status.skipped_windows + station._core.learner.reservoir.seen.sum() == (results["role"] == 1).sum()
     assert results["sample"].tolist() == list(range(0, 150 * BLOCK, WINDOW))
     assert np.array_equal(raw(tmp_path)[0], np.concatenate(source.sent))
     assert (status.gaps, station.status.figures["accuracy"]) == (0, 1)
@@ -113,7 +113,7 @@ def test_an_error_in_any_loop_ends_the_run_with_the_log_whole(tmp_path, monkeypa
 def test_a_log_that_fails_ends_the_run_with_the_cause(tmp_path, monkeypatch):
     def full_disk():
         if station.status.samples >= 5 * BLOCK:
-            with station._log._writing():
+            with station._core.recorder.log._writing():
                 raise OSError("No space left on device")
 
     source = Instrument(None, lambda index: time.sleep(0.002))
@@ -152,7 +152,8 @@ def test_a_function_gets_every_result_and_may_raise_an_alarm(tmp_path, live):
     with small_station(tmp_path, source) as station:
         od.run_station(station, results=act)
     assert len(told) == 30
-    for name, column in table(tmp_path).items():
+    for name in table(tmp_path).keys() - {"cause", "standing"}:
+        column = table(tmp_path)[name]
         np.testing.assert_array_equal(np.concatenate([getattr(results, name) for results in told]), column)
     assert events(tmp_path, "alarm") == [(4 * BLOCK, "too hot")]
 

@@ -62,9 +62,12 @@ def test_rolling_over_by_time_changes_nothing_but_the_files(tmp_path):
             for document in ("model", "settings"):
                 assert file["documents"][document][:].tobytes() == log.document(document)
             weights = [rows[:] for rows in file["tables/checkpoints/weights"].values()]
+            versions = file["tables/checkpoints/version"][:].tolist()
+            scored_by = set(file["tables/results/version"][:].tolist())
+        assert scored_by <= set(versions)
         if last:
-            np.testing.assert_equal([rows[0] for rows in weights], last)
-        last = [rows[-1] for rows in weights]
+            np.testing.assert_equal([rows[versions.index(last[0])] for rows in weights], last[1])
+        last = versions[-1], [rows[-1] for rows in weights]
 
 
 def test_rolling_over_by_size_keeps_the_lock_and_every_sample(tmp_path):
@@ -141,8 +144,8 @@ def test_snapshots_and_the_time_around_an_alarm_are_kept_and_the_rest_is_no_gap(
 def test_a_score_over_the_setting_is_an_alarm(tmp_path):
     signal = tone(0, 200)
     signal[150 * WINDOW : 153 * WINDOW] += 30
-    log = {"raw": "snapshots", "snapshot_seconds": 0, "alarm_score": 50} | AROUND
-    with small_station(tmp_path, learning={"seconds": 1}, task="anomaly", log=log) as station:
+    log = {"raw": "snapshots", "snapshot_seconds": 0} | AROUND
+    with small_station(tmp_path, learning={"seconds": 1}, task="anomaly", log=log, alarm={"limit": 50}) as station:
         for block in signal.reshape(-1, 10):
             od.process_waveform(station, block)
     assert [sample for sample, _ in events(tmp_path, "alarm")] == [150 * WINDOW]
@@ -205,7 +208,7 @@ def test_logged_examples_keep_a_resumed_run_from_forgetting(tmp_path, windows, r
     with small_station(tmp_path, log=log) as station:
         teach(station, 60)
     with small_station(tmp_path, log=log, resume=True) as station:
-        held = station.learner.reservoir.everything()
+        held = station._core.learner.reservoir.everything()
         teach(station, 100, kinds=[1])
     assert np.bincount(held.labels, minlength=2).tolist() == [windows] * 2
     if remembers:

@@ -74,9 +74,9 @@ def test_a_filter_leaves_the_targets_alone(tmp_path):
 def test_a_resumed_run_refills_its_buffer_through_the_steps(tmp_path):
     with small_station(tmp_path, signal=[{"step": "filter", "low": 60}, HALF_RATE]) as station:
         teach(station, 40, offset=50)
-    before = station.learner.reservoir.everything()
+    before = station._core.learner.reservoir.everything()
     with small_station(tmp_path, resume=True) as station:
-        after = station.learner.reservoir.everything()
+        after = station._core.learner.reservoir.everything()
     assert len(after) >= len(before) - 1
     assert_allclose(after.inputs, before.inputs[np.isin(before.sample, after.sample)], atol=1e-3)
 

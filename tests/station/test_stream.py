@@ -86,9 +86,9 @@ def test_no_training_window_overlaps_a_held_out_one(size, hop, share, stretch, b
     first, used = 0, [set(), set(), set()]
     for gap, count in [*blocks, (0, 5000)]:
         first += gap
-        windows = sorter.cut(replace(LAYOUT, data=np.zeros(count), first_sample=first, t0=first / RATE))
-        examples = sorter.examples(windows, np.full(len(windows.sample), -1))
-        for start, role in zip(windows.sample, sorter.roles(examples, True), strict=True):
+        block = replace(LAYOUT, data=np.zeros(count), first_sample=first, t0=first / RATE)
+        examples = sorter.observe(block, np.zeros_like, lambda windows: ({}, windows.time)).examples
+        for start, role in zip(examples.sample, sorter.roles(examples, True), strict=True):
             used[role].update(range(start, start + size))
         first += count
     assert used[1]
@@ -248,7 +248,7 @@ def test_the_last_block_is_committed_while_the_script_is_idle(tmp_path):
         od.process_waveform(station, [2])
         for _ in range(200):
             time.sleep(0.05)
-            with station.lock:
+            with station._core.lock:
                 if raw(tmp_path).size == 2:
                     break
         assert raw(tmp_path).tolist() == [[1, 2]]

@@ -42,7 +42,7 @@ def run_file(folder, top, files, learning=""):
     )
     with od.open_station_from_file(folder / "station.toml", folder) as station:
         od.run_station(station)
-    assert station.source.closed
+    assert station._core.source.closed
     return station.status
 
 
@@ -134,7 +134,7 @@ def test_one_class_at_a_time_does_not_forget_the_first(tmp_path, resumed):
     for part, kinds in enumerate([(0, 1), (2, 3)] if resumed else [(0, 1, 2, 3)]):
         with small_station(tmp_path, resume=part > 0, **settings) as station:
             teach(station, 100, kinds)
-    assert (table(tmp_path)["role"] == 1).sum() == 10 * len(station.learner.reservoir) == 400
+    assert (table(tmp_path)["role"] == 1).sum() == 10 * len(station._core.learner.reservoir) == 400
     assert [accuracy(tmp_path, kind) for kind in range(4)] == [1, 1, 1, 1]
 
 

@@ -1,0 +1,94 @@
+"""Keeps weights from scoring that do worse on the reference set than those that score now."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ortdaq.station.job import Job
+from ortdaq.station.reservoir import Examples, Reservoir
+from ortdaq.station.scorer import Scorer
+from ortdaq.station.settings import LearningSettings
+
+_FEWEST_OF_A_CLASS, _FEWEST_WITHOUT_CLASSES = 16, 128
+_MOST_BYTES = 2**24
+_PROBABILITY_SLACK = 0.01  # near 0 a probability moves by chance, and a lucky version would bar all later ones
+
+
+class Figure(NamedTuple):
+    """The share of wrong classes, and the error: the probability of the wrong classes, or else the mean score."""
+
+    wrong: float
+    error: float
+
+
+class Guard:
+    """`reference` is None until a baseline has been accepted."""
+
+    def __init__(self, job: Job, learning: LearningSettings) -> None:
+        self._job, self._tolerance = job, learning.tolerance
+        fitting = max(_FEWEST_WITHOUT_CLASSES, _MOST_BYTES // (4 * math.prod(job.input_shape)))
+        self._most = max(1, min(learning.reference_windows, fitting) // (len(job.classes) or 1))
+        self._fewest = min(self._most, _FEWEST_OF_A_CLASS if job.classes else _FEWEST_WITHOUT_CLASSES)
+        self.reference: Examples | None = None
+        self.best: float | None = None
+        self._scoring: tuple[Scorer, Figure] | None = None
+
+    def has_enough(self, held_out: Reservoir, trained_on: Reservoir) -> bool:
+        """Whether each class that was trained on has the held-out windows for a reference set."""
+        return bool((held_out.held >= min(self._fewest, held_out.share))[trained_on.held > 0].all())
+
+    def accept(self, scorer: Scorer, held_out: Reservoir) -> str:
+        self.hold_to(scorer, held_out.some_of(range(len(held_out.held)), self._most))
+        assert self._scoring and self.reference is not None
+        figure = f", on which it has {self._worded(self._scoring[1])}" if len(self.reference) else ""
+        return f"the reference set is {len(self.reference)} held-out windows{figure}"
+
+    def hold_to(self, scorer: Scorer, reference: Examples | None, best: float | None = None) -> None:
+        self.reference, self._scoring, self.best = reference, None, None
+        if reference is not None:
+            self._scoring = scorer, self._figure(scorer, reference)
+            error = self._scoring[1].error
+            self.best = min(error, math.inf if best is None else best) if math.isfinite(error) else None
+
+    def add_new_classes(self, held_out: Reservoir) -> Examples | None:
+        """A class that is first met after the baseline adds its first windows. Without them it could not be learnt."""
+        if not self._job.classes or self.reference is None or self._scoring is None or not len(self.reference):
+            return None
+        ready = np.flatnonzero(held_out.held >= min(self._fewest, held_out.share))
+        added = held_out.some_of(np.setdiff1d(ready, self.reference.labels).tolist(), self._most)
+        if not len(added):
+            return None
+        self.hold_to(self._scoring[0], Examples.joined(self.reference, added))
+        return added
+
+    def admits(self, candidate: Scorer) -> tuple[bool, str]:
+        """The tolerance counts from the best version, so that it cannot add up."""
+        assert self.reference is not None and self._scoring
+        if not len(self.reference):
+            return False, "there is no reference set to check it on; set a new baseline, with some time held out"
+        now, new = self._scoring[1], self._figure(candidate, self.reference)
+        best = math.inf if self.best is None else self.best
+        most = best * (1 + self._tolerance) + (_PROBABILITY_SLACK if self._job.classes else 0)
+        is_no_worse = new.wrong <= now.wrong and new.error <= most and math.isfinite(new.error)
+        if is_no_worse:
+            self._scoring, self.best = (candidate, new), min(best, new.error)
+        return is_no_worse, f"{self._worded(new)} on the reference set, against {self._worded(now)}"
+
+    def _figure(self, scorer: Scorer, reference: Examples) -> Figure:
+        """Each class counts alike. A window that the weights cannot score makes the error infinite."""
+        if not len(reference):
+            return Figure(1, math.inf)
+        scores = [scorer.score(reference[first : first + 8])[1] for first in range(0, len(reference), 8)]
+        labels = reference.labels
+        if not self._job.classes:
+            wrong, error = 0.0, np.concatenate([some.score for some in scores]).mean(dtype=float)
+        else:
+            weights = 1 / np.bincount(labels)[labels]
+            right = np.concatenate([some.values for some in scores])[np.arange(len(labels)), labels]
+            is_wrong = np.concatenate([some.predicted for some in scores]) != labels
+            wrong, error = (np.average(each, weights=weights) for each in (is_wrong, 1 - right.astype(float)))
+        return Figure(round(float(wrong), 12), float(error) if np.isfinite(error) else math.inf)
+
+    def _worded(self, figure: Figure) -> str:
+        return f"{f'{figure.wrong:.1%} wrong and ' if self._job.classes else ''}an error of {figure.error:.4g}"

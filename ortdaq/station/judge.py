@@ -1,0 +1,181 @@
+"""Gives each window its verdict, and says when alarms begin and end. It touches neither the log nor the model."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ortdaq.analysis.debouncing import Debounce
+from ortdaq.analysis.ordinary_limits import OrdinaryLimit
+from ortdaq.analysis.soundness import DEFECTS, NO_READING
+from ortdaq.analysis.verdicts import ERROR, FAIL, MARGINAL, OUTSIDE, PASS, UNDECIDED
+from ortdaq.station.job import SPEED, Job, class_index, units_by_name
+from ortdaq.station.reservoir import sound_rows
+from ortdaq.station.results import BAD_DATA, BASELINE, CLASS, CONDITIONS, GAP, ORDINARY, SCORE, SCORED, STALE, Scores
+from ortdaq.station.settings import StationSettings
+from ortdaq.station.sorter import Observed
+from ortdaq.station.standing import Standing
+from ortdaq.wires.arrays import Array
+from ortdaq.wires.errors import SettingError
+from ortdaq.wires.waveform import Waveform, channel_rows
+
+
+class Notice(NamedTuple):
+    """An event at one of the windows."""
+
+    row: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    verdict: Array
+    cause: Array
+    limit: float
+    notices: list[Notice]
+
+
+@dataclass(frozen=True, eq=False)
+class _Case:
+    """What the reasons are worded from."""
+
+    observed: Observed
+    scores: Scores
+    baseline_score: Array
+    limit: float
+    bound: float
+    defects: Array
+    measured: list[Array]
+
+
+class Judge:
+    """Bad data comes before all else. Ordinary limits hold also while the station learns, and outside its range."""
+
+    def __init__(self, job: Job, settings: StationSettings, layout: Waveform, span: int) -> None:
+        self._job, self._settings, self._layout, alarm = job, settings, layout, settings.alarm
+        self._units = units_by_name(settings, layout, job.tachometer)
+        self._classes = [class_index(name, job.classes) for name in alarm.classes]
+        self._limits = [self._fitted(table.as_limit(), span) for table in settings.limits]
+        checks = settings.checks
+        channel_rows([*checks.may_be_flat, *checks.may_be_clipped, *checks.ranges], layout.channels)
+        lively = {*job.channels, *(limit.channel for limit in self._limits if limit.measure != "mean")}
+        used = {*lively, *job.conditions, *job.targets, *checks.ranges, *(limit.channel for limit in self._limits)}
+        self._checked = [name for name in layout.channels if name in used and settings.gives_verdicts]
+        self._steady = [name for name in self._checked if name not in lively]
+        self._over, self._bad, self._outside = (Debounce(alarm.count, alarm.among) for _ in range(3))
+
+    def _fitted(self, limit: OrdinaryLimit, span: int) -> OrdinaryLimit:
+        channel_rows([limit.channel], list(self._units))
+        if limit.channel in self._layout.channels and not (self._job.tachometer and limit.channel == SPEED):
+            limit.check_fits(span, self._layout.dt)
+            return limit
+        if limit.band or limit.measure not in ("rms", "mean"):
+            raise SettingError(f'"{limit.channel}" has one value a window, so its limit takes only low and high')
+        return replace(limit, measure="mean")
+
+    @property
+    def is_alarming(self) -> bool:
+        return self._over.is_on or self._bad.is_on
+
+    def limit_under(self, standing: Standing) -> float:
+        """NaN while the station learns its baseline or calibrates."""
+        alarm = self._settings.alarm
+        limit = standing.limit if alarm.false_alarms_per_day else alarm.limit
+        return math.nan if limit is None or standing.baseline < 0 else float(np.float32(limit))
+
+    def judge(
+        self, observed: Observed, state: Array, scores: Scores, baseline_score: Array, standing: Standing
+    ) -> Judgement:
+        settings, limit, typical = self._settings, self.limit_under(standing), standing.typical or 0.0
+        if not len(state) or not (settings.gives_verdicts or self._job.conditions or observed.slow):
+            cause = np.where(state == BAD_DATA, NO_READING, GAP * observed.follows_gap).astype(np.uint8)
+            return Judgement(np.where(cause, ERROR, UNDECIDED).astype(np.uint8), cause, limit, [])
+        bound = max(limit, typical + settings.learning.baseline_allowance * (limit - typical))
+        defects = np.zeros((len(state), 0), np.uint8)
+        if self._checked:
+            samples = observed.raw[:, channel_rows(self._checked, self._layout.channels)]
+            defects = settings.checks.defects(samples, self._checked, self._steady)
+        measured = [self._measured(one, observed) for one in self._limits]
+        case = _Case(observed, scores, baseline_score, limit, bound, defects, measured)
+
+        is_by_model = (state == SCORED) & bool(self._classes or not math.isnan(limit))
+        has_range = standing.baseline >= 0 or not settings.alarm.limits_score
+        too_slow = self._is_too_slow(observed)
+        outside = too_slow | (standing.is_outside(self._job, observed.examples.conditions) & has_range)
+        unread = [(state == BAD_DATA) & ~too_slow, is_by_model & np.isnan(scores.score) & (not math.isnan(limit))]
+        unread += [np.isnan(values) for values in (*measured, *observed.slow.values()) if settings.gives_verdicts]
+        broken = [~one.holds(values) for one, values in zip(self._limits, measured, strict=True)]
+        findings = [  # the first that applies is the cause
+            (np.isnan(observed.side_samples).any(1), STALE),
+            (defects.any(1), np.where(defects, defects, GAP).min(1, initial=GAP).astype(int)),
+            (np.any(unread, axis=0), NO_READING),
+            (observed.follows_gap, GAP),
+            (np.any([np.zeros(len(state), bool), *broken], axis=0), ORDINARY),
+            (outside, CONDITIONS),
+            (scores.score > limit, SCORE),
+            (baseline_score > bound, BASELINE),
+            (np.isin(scores.predicted, self._classes), CLASS),
+        ]
+        cause = np.select(*zip(*findings, strict=True)).astype(np.uint8)
+        needs_model = settings.alarm.limits_score or self._classes or not self._limits
+        sound = np.where(is_by_model | (not needs_model), PASS, UNDECIDED)
+        verdict = np.select([cause == 0, cause <= STALE, cause == CONDITIONS], [sound, ERROR, OUTSIDE], MARGINAL)
+        notices = self._debounce(verdict, cause, case) if settings.gives_verdicts else []
+        return Judgement(verdict.astype(np.uint8), cause, limit, notices)
+
+    def _is_too_slow(self, observed: Observed) -> Array:
+        """Where a window has sound samples, but too few turns of the shaft to be resampled."""
+        if not self._job.revolutions:
+            return np.zeros(len(observed.time), bool)
+        samples = observed.raw[:, channel_rows(self._job.channels, self._layout.channels)]
+        return np.asarray(~sound_rows(observed.examples.inputs) & sound_rows(samples) & ~np.isnan(observed.slow[SPEED]))
+
+    def _measured(self, limit: OrdinaryLimit, observed: Observed) -> Array:
+        if limit.channel in observed.slow:
+            return observed.slow[limit.channel]
+        return limit.measured(observed.raw[:, self._layout.channels.index(limit.channel)], self._layout.dt)
+
+    def _debounce(self, verdict: Array, cause: Array, case: _Case) -> list[Notice]:
+        """Turns verdicts into FAIL while an alarm is on. A window that tells nothing neither raises one nor ends it."""
+        notices: list[Notice] = []
+        if not cause.any() and all(one.is_quiet for one in (self._over, self._bad, self._outside)):
+            return notices
+        for row, found in enumerate(verdict.tolist()):
+            was_over, was_blind, was_outside = self._over.is_on, self._bad.is_on, self._outside.is_on
+            begun = {"bad_data": found == ERROR and self._bad.is_quiet}
+            begun["blind"] = self._bad.add(found == ERROR) and not was_blind
+            if found != ERROR:
+                begun["outside"] = self._outside.add(found == OUTSIDE) and not was_outside
+            if found not in (ERROR, OUTSIDE) and self._over.add(found == MARGINAL):
+                verdict[row], begun["alarm"] = FAIL, not was_over
+            notices += [Notice(row, kind, self._reason(cause[row], row, case)) for kind in begun if begun[kind]]
+            if (was_over or was_blind) and not self.is_alarming:
+                notices.append(Notice(row, "cleared", ""))
+        return notices
+
+    def _reason(self, cause: int, row: int, case: _Case) -> str:
+        job, scores, observed = self._job, case.scores, case.observed
+        if cause == STALE:
+            name = list(self._settings.side_sources)[np.isnan(observed.side_samples[row]).argmax()]
+            return f'"{name}" has had no reading for {self._settings.side_sources[name].stale_seconds:g} s'
+        if cause < GAP:
+            named = [name for name, defect in zip(self._checked, case.defects[row], strict=True) if defect == cause]
+            named += [name for name, values in observed.slow.items() if np.isnan(values[row])]
+            return f"{named[0] if named else 'the window'} is {DEFECTS[cause]}"
+        if cause == ORDINARY:
+            pairs = zip(self._limits, (values[row] for values in case.measured), strict=True)
+            return "; ".join(one.complaint(v, self._units[one.channel]) for one, v in pairs if not one.holds(v))
+        if cause == CONDITIONS:
+            values = dict(zip(job.conditions, observed.examples.conditions[row], strict=True))
+            values |= {SPEED: observed.slow[SPEED][row]} if job.tachometer else {}
+            at = " and ".join(f"{name} {value:.4g} {self._units[name]}".strip() for name, value in values.items())
+            is_too_slow = self._is_too_slow(observed)[row]
+            return f"{f'a window has under {job.revolutions} turns' if is_too_slow else 'nothing was trained'} at {at}"
+        if cause == SCORE:
+            worst = f", most of all in {job.channels[scores.values[row].argmax()]}" if job.task == "anomaly" else ""
+            return f"the score {scores.score[row]:.4g} is over its limit of {case.limit:.4g}{worst}"
+        if cause == BASELINE:
+            return f"the baseline's score {case.baseline_score[row]:.4g} is over its bound of {case.bound:.4g}"
+        return f'the class is "{job.classes[scores.predicted[row]]}"' if cause == CLASS else "samples were lost"
