@@ -158,11 +158,15 @@ def _sentence_about(name: str, paragraphs: list[str]) -> str:
 def _station_settings(table: type[Table] = StationSettings) -> Iterator[Option]:
     for path, field in settings_by_path(table).items():
         meaning = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", field.description or "")
-        if path == "tachometer.channel":
-            yield Option(path, None, meaning)
-        elif field.is_required():  # only the keys of an array's objects are
-            array, _, key = path.rpartition(".")
-            yield Option(f"{array}[].{key}", None, f"{meaning} Each of `{array}` needs it.")
+        outer, _, key = path.rpartition(".")
+        if outer in ("labels", "limits"):
+            yield Option(f"{outer}[].{key}", None, meaning + f" Each of `{outer}` needs it." * field.is_required())
+        elif outer in ("tachometer", "side_sources.NAME"):  # a table that is left out has no defaults
+            yield Option(
+                path,
+                None,
+                meaning + ("" if field.is_required() or not field.default else f" By default {field.default}."),
+            )
         elif dataclasses.is_dataclass(field.default):
             yield Option(path, None, f"The {type(field.default).__name__} cluster's fields, by name, as an object.")
         else:

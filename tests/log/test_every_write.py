@@ -124,14 +124,14 @@ def test_no_crash_point_loses_acknowledged_data(recorded, tmp_path):
     run, writes = recorded
     whole = contents(run / "run.h5")
     assert_array_equal(whole["samples"], RAMP)
-    assert whole["version"].tolist() == [0, 1, 1]
+    assert whole["version"].tolist() == [0, 1, 1, 2]
     promises, reached = [], []
     for promised in crash_points(writes, tmp_path):
         reached.append(check(tmp_path / "run.h5", promised, whole))
         promises.append(promised[0])
     assert len(reached) > 200
     assert reached == sorted(reached)
-    assert (sorted(set(promises)), reached[-1]) == ([0, BLOCK, 2 * BLOCK], (2 * BLOCK, 1))
+    assert (sorted(set(promises)), reached[-1]) == ([0, BLOCK, 2 * BLOCK], (2 * BLOCK, 2))
     for name in ("run.h5", "run.001.h5"):  # so no write escaped the record
         assert (tmp_path / name).read_bytes() == (run / name).read_bytes()
 
