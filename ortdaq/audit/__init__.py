@@ -1,0 +1,1 @@
+"""Recomputes a log's results from its raw samples and its weights."""

@@ -1,0 +1,1 @@
+"""A log as one page, and as tables for a spreadsheet."""
