@@ -190,7 +190,7 @@ class LearningSettings(Table):
     reference_windows: Whole = Field(256, ge=1, le=2**24, description="The most windows in the reference set.")
     tolerance: Finite = Field(0.0, ge=0, description="The share by which a version's error may be above the best.")
     baseline_allowance: Finite = Field(
-        2.0, ge=1, description="How far the baseline's own score may rise, in multiples of the way to the limit."
+        1.0, ge=1, description="How far the baseline's own score may rise, in multiples of the way to the limit."
     )
 
 
