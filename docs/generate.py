@@ -4,20 +4,28 @@ A table stands between the lines <!-- generated: NAME --> and <!-- end -->.
 """
 
 import dataclasses
+import inspect
 import json
 import re
 import sys
+import typing
 from pathlib import Path
 
+import click
+
+import ortdaq
+from ortdaq.cli.main import main as command_line
 from ortdaq.graph.gradients import registry
 from ortdaq.graph.gradients.families import FAMILIES
 from ortdaq.graph.losses.names import LOSSES
 from ortdaq.graph.optimizers import OPTIMIZERS
 from ortdaq.graph.schedules import SCHEDULES
+from ortdaq.labview.descriptions import descriptions, read_docstring
 from ortdaq.line.settings import LineSettings
-from ortdaq.station.settings import StationSettings, settings_by_path
+from ortdaq.station.settings import StationSettings
 from ortdaq.wires import limits as wires_limits
 from ortdaq.wires.errors import OrtdaqError
+from ortdaq.wires.setting_tables import settings_by_path
 
 
 def table(head, rows):
@@ -78,6 +86,82 @@ def limits():
 def errors():
     kinds = sorted(OrtdaqError.__subclasses__(), key=lambda kind: kind.code)
     return table(["Code", "Meaning"], [(kind.code, kind.__doc__) for kind in kinds])
+
+
+def _signature(function):
+    def written(parameter):
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}".replace("'", '"')
+        return "**" * (parameter.kind is parameter.VAR_KEYWORD) + parameter.name + default
+
+    parameters = list(inspect.signature(function).parameters.values())
+    parts = list(map(written, parameters))
+    if (first := next((at for at, one in enumerate(parameters) if one.kind is one.KEYWORD_ONLY), None)) is not None:
+        parts.insert(first, "*")
+    return f"{function.__name__}({', '.join(parts)})"
+
+
+def _classes_in(annotation):
+    own = [annotation] if isinstance(annotation, type) and annotation.__module__.startswith("ortdaq") else []
+    return own + [kind for inner in typing.get_args(annotation) for kind in _classes_in(inner)]
+
+
+def _entry(title, paragraphs, meanings):
+    listed = "\n".join(f"- `{name}`: {text}" for name, text in meanings.items())
+    return "\n\n".join(filter(None, [title, *paragraphs, listed]))
+
+
+def _public_blocks():
+    return [(one, getattr(ortdaq, one.name)) for one in descriptions() if one.name in ortdaq.__all__]
+
+
+def blocks():
+    parts, group = [], None
+    for block, function in _public_blocks():
+        if block.group != group:
+            parts.append(f"## {(group := block.group)}")
+        named = inspect.signature(function).parameters
+        meanings = {
+            one.name: one.meaning for one in [*block.inputs, *block.options] if one.meaning and one.name in named
+        }
+        gives = [
+            f"[{kind.__name__}](#{kind.__name__.lower()})"
+            for kind in _classes_in(typing.get_type_hints(function)["return"])
+        ]
+        title = f"### {block.name}\n\n`{_signature(function)}`" + f" → {', '.join(gives)}" * bool(gives)
+        parts.append(_entry(title, block.paragraphs, meanings))
+    return "\n\n".join(parts)
+
+
+def classes():
+    """Those that blocks give, with the ones inside them."""
+    waiting = [
+        kind for _, function in _public_blocks() for kind in _classes_in(typing.get_type_hints(function)["return"])
+    ]
+    found = {}
+    while waiting:
+        kind = waiting.pop()
+        if found.setdefault(kind.__name__, None) is None:
+            paragraphs, meanings = read_docstring(kind)
+            if dataclasses.is_dataclass(kind) and kind is not ortdaq.SignalState:
+                waiting += [inner for hint in typing.get_type_hints(kind).values() for inner in _classes_in(hint)]
+                if rest := [f"`{field.name}`" for field in dataclasses.fields(kind) if field.name not in meanings]:
+                    paragraphs.append(f"It {'also ' * bool(meanings)}has {', '.join(rest)}.")
+            found[kind.__name__] = _entry(f"### {kind.__name__}", paragraphs, meanings)
+    return "\n\n".join(text for _, text in sorted(found.items()))
+
+
+def commands():
+    def one(name, command):
+        context = click.Context(command, info_name=name)
+        options = dict(
+            filter(
+                None, (option.get_help_record(context) for option in command.params if isinstance(option, click.Option))
+            )
+        )
+        usage = f"### ortdaq {name}\n\n`ortdaq {name} {' '.join(command.collect_usage_pieces(context))}`"
+        return _entry(usage, read_docstring(command.callback)[0], options)
+
+    return "\n\n".join(one(name, command) for name, command in sorted(command_line.commands.items()))
 
 
 def main():

@@ -81,5 +81,8 @@ def apply_signal_steps(
     """Applies a station's filter, envelope and resample steps, such as those in a model's metadata under "signal".
 
     A last spectrum or levels step is left out, because that is inside the model.
+
+    Args:
+        steps: Each is a mapping with its "step" and that block's settings.
     """
     return run_steps(waveform, checked_steps(steps), state)

@@ -108,17 +108,22 @@ def open_pushed_source(
 
 @block
 def push_waveform(
-    source: Source, waveform: Any, *, label: str | None = None, timeout: float = 10.0, last: bool = False
+    source: Source, waveform: Any, *, label: str | None = None, timeout_seconds: float = 10.0, last: bool = False
 ) -> None:
     """Adds a block: an array, channels by samples, that follows on from the last; a Waveform; or nitypes waveforms.
 
-    A full source makes this wait for `timeout` seconds, and then refuse the block: nothing is dropped unnoticed.
+    A full source makes this wait for `timeout_seconds`, and then refuse the block: nothing is dropped unnoticed.
     With `last`, the source ends after this block, which may then be None.
+
+    Args:
+        label: The class of the block's samples.
     """
     pushed = cast(PushedSource, opened(source, PushedSource))
     if not (last and waveform is None):
         pushed.push(
-            waveform, None if label is None else str(label), number("timeout", timeout, 0, threading.TIMEOUT_MAX)
+            waveform,
+            None if label is None else str(label),
+            number("timeout_seconds", timeout_seconds, 0, threading.TIMEOUT_MAX),
         )
     if last:
         pushed.end()

@@ -15,7 +15,8 @@ from ortdaq.labview.results import CLUSTERS
 from ortdaq.labview.values import NAMED_TENSOR, TENSOR
 from ortdaq.line.settings import LINE_OPTIONS, VALIDATION_OPTIONS, DataSetSettings, LineSettings, RecipeSettings
 from ortdaq.runtime.options import RuntimeOptions
-from ortdaq.station.settings import StationSettings, Table, settings_by_path
+from ortdaq.station.settings import StationSettings
+from ortdaq.wires.setting_tables import Table, settings_by_path
 
 # A block is in the first group whose pattern is found in "its module:its name".
 _GROUPS = {
@@ -97,7 +98,9 @@ def field_meanings() -> dict[str, dict[str, str]]:
     while waiting:
         waiting += typing.get_args(kind := waiting.pop())
         if cluster := CLUSTERS.get(getattr(kind, "__name__", "")):
-            found[cluster.title] = _read(kind)[1] | {"more": "Whatever else the result holds, as a JSON object."}
+            found[cluster.title] = read_docstring(kind)[1] | {
+                "more": "Whatever else the result holds, as a JSON object."
+            }
     return found
 
 
@@ -108,7 +111,7 @@ def _within(outer: DataType) -> Iterator[DataType]:
 
 
 def _description(block: Entry) -> Description:
-    paragraphs, meanings = _read(block.function)
+    paragraphs, meanings = read_docstring(block.function)
     place, parameters = f"{block.function.__module__}:{block.name}", inspect.signature(block.function).parameters
     options = _options(block)
     inputs = [Pin(one.name, one.type, one.note, meanings.get(one.name, "")) for one in block.inputs]
@@ -120,7 +123,7 @@ def _description(block: Entry) -> Description:
     return Description(block.name, group, paragraphs, inputs, outputs, options, block.closes)
 
 
-def _read(documented: Any) -> tuple[list[str], dict[str, str]]:
+def read_docstring(documented: Any) -> tuple[list[str], dict[str, str]]:
     """A docstring's paragraphs, and what its Args or Attributes say of each name."""
     prose, *listed = re.split(r"^(?:Args|Attributes):\n", inspect.getdoc(documented) or "", maxsplit=1, flags=re.M)
     items = re.findall(r"^ {4}(\w+): (.*(?:\n {5}.*)*)", "".join(listed), re.M)
@@ -131,11 +134,13 @@ def _read(documented: Any) -> tuple[list[str], dict[str, str]]:
 def _options(block: Entry) -> list[Option]:
     if block.name == "start_fit":
         return _options(entry("fit"))
-    meanings = _read(entry(_EXPLAINED_BY.get(block.name, block.name)).function)[1] | _read(block.function)[1]
+    meanings = (
+        read_docstring(entry(_EXPLAINED_BY.get(block.name, block.name)).function)[1] | read_docstring(block.function)[1]
+    )
     options = []
     for name, parameter in block.options.items():
         required = parameter.default is parameter.empty
-        meaning = meanings.get(name) or _sentence_about(name, _read(block.function)[0])
+        meaning = meanings.get(name) or _sentence_about(name, read_docstring(block.function)[0])
         options.append(Option(name, None if required else _plain(parameter.default), meaning, required))
     if block.name == "open_station":
         options += _station_settings()
@@ -145,7 +150,8 @@ def _options(block: Entry) -> list[Option]:
         options += [option for option in _station_settings(LineSettings) if re.split(r"\W", option.name)[0] in keys]
     elif RuntimeOptions in typing.get_args(block.function.__annotations__.get("options")):
         options += [
-            Option(name, None, _read(RuntimeOptions)[1].get(name, "")) for name in RuntimeOptions.__annotations__
+            Option(name, None, read_docstring(RuntimeOptions)[1].get(name, ""))
+            for name in RuntimeOptions.__annotations__
         ]
     return options
 

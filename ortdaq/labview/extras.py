@@ -127,7 +127,11 @@ def close_station(station: Station) -> StationStatus:
 
 @block
 def infer_into(session: Session, inputs: Any, buffer: Any, *, output: str | None = None) -> None:
-    """Fills the caller's float array with the first output, or the named one. It has that shape, or is flat."""
+    """Fills the caller's float array with the first output, or the named one. It has that shape, or is flat.
+
+    Args:
+        output: The output's name.
+    """
     name = output or opened(session, Session).outputs[0].name
     values = np.asarray(infer(session, inputs, outputs=[name])[name])
     shape = np.shape(buffer)

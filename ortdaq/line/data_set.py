@@ -12,12 +12,12 @@ from ortdaq.line.naming import FIELDS, Facts, UnitTable, from_properties, name_p
 from ortdaq.line.settings import DataSetSettings, is_station_file, line_settings
 from ortdaq.recordings.formats import reader_for, reading
 from ortdaq.recordings.options import ReadOptions
-from ortdaq.station.settings import checked_settings
 from ortdaq.station.station_file import read_station_file
 from ortdaq.wires.block import block
 from ortdaq.wires.errors import FileError, OrtdaqWarning, SettingError, listing
 from ortdaq.wires.files import PathLike, as_path, existing_file
 from ortdaq.wires.reference import Reference, opened
+from ortdaq.wires.setting_tables import checked_settings
 
 ONLY_VARIANT = "default"
 _SUFFIXES = (".tdms", ".lvm", ".csv", ".tsv", ".wav", ".mat", ".npy")

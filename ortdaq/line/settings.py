@@ -1,6 +1,5 @@
 """A line's settings, declared once for the station file, for the blocks' options and for the reference page."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,15 +7,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ortdaq.analysis.steps import WINDOW_STEPS, Step, checked_steps
-from ortdaq.station.settings import CheckSettings, Finite, LimitSettings, Names, Table, Whole, checked_settings
 from ortdaq.station.station_file import read_station_file
+from ortdaq.station.verdict_settings import CheckSettings, LimitSettings, TachometerSettings
 from ortdaq.wires.errors import SettingError
 from ortdaq.wires.files import PathLike, as_path
+from ortdaq.wires.setting_tables import Finite, Names, PathText, Table, Whole, checked_settings
 
 VALIDATION_OPTIONS = ("confidence", "revisions")
 LINE_OPTIONS = ("revisions", "timeout_seconds", "log", "source")
-
-PathText = Annotated[str | None, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
 
 
 def _stream_steps(given: object) -> tuple[Step, ...]:
@@ -38,12 +36,6 @@ class DataSetSettings(Table):
     good: Names = Field(("good", "ok", "pass"), description="The labels of good units. Any other label is a bad one's.")
     default_label: str = Field("", description="The label of records that have none. By default they are left out.")
     rate: Finite | None = Field(None, gt=0, description="Samples a second, for files that hold no rate.")
-
-
-class TachometerSettings(Table):
-    channel: str = Field(description="The tachometer's channel, with pulses or a speed.")
-    pulses_per_revolution: Finite = Field(1, gt=0, description="Pulses in one turn of the shaft.")
-    threshold: Finite | None = Field(None, description="The level that a pulse crosses. By default, halfway up.")
 
 
 class RecipeSettings(Table):

@@ -25,6 +25,9 @@ def save_checkpoint(
     """Writes all of the session's state as an HDF5 file, which appears whole or not at all.
 
     With format="onnxruntime-training" it is that package's file, which holds no rate, schedule or random state.
+
+    Args:
+        optimizer_state: Whether to save the optimizer's state too, which training needs to go on exactly.
     """
     snapshot = take_snapshot(opened(session, TrainingSession))
     file = as_path("the checkpoint's path", path)
@@ -44,6 +47,9 @@ def load_checkpoint(session: TrainingSession, checkpoint: ModelSource, *, optimi
 
     It may be ortdaq's or onnxruntime-training's. Without optimizer state, the optimizer starts afresh, and the
     session keeps its own rate and schedule.
+
+    Args:
+        optimizer_state: Whether to load the optimizer's state and rate too.
     """
     with opened(session, TrainingSession).lock:
         saved = Saved.read(checkpoint)

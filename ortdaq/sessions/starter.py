@@ -17,6 +17,9 @@ def create_starter_model(
 
     `kind` is "dense", "cnn" (a WDCNN) or "autoencoder". The first two give batch x outputs, with no final
     activation. The autoencoder gives batch x outputs x window, and by default as many outputs as channels.
+
+    Args:
+        seed: The same seed gives the same weights.
     """
     kind = choice("kind", kind, STARTERS)
     channels = whole("channels", channels, 1, limits.CHANNELS)

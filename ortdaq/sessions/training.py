@@ -53,7 +53,11 @@ def train_step(
 
 @block
 def eval_step(session: TrainingSession, inputs: Any, targets: Any, *, sample_weights: Any = None) -> StepResult:
-    """Gives the losses on one batch, in inference mode, and changes nothing."""
+    """Gives the losses on one batch, in inference mode, and changes nothing.
+
+    Args:
+        sample_weights: A weight for each sample of the batch.
+    """
     with opened(session, TrainingSession).lock:
         return _result(session, session.engine.evaluate(_batch(session, inputs, targets, sample_weights)))
 

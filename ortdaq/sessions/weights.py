@@ -18,7 +18,11 @@ from ortdaq.wires.reference import opened
 
 @block
 def get_weights(session: TrainingSession, *, names: Sequence[str] | None = None) -> dict[str, Array]:
-    """A copy of each tensor that trains or is frozen, running statistics included; or of the named ones."""
+    """A copy of each tensor that trains or is frozen, running statistics included; or of the named ones.
+
+    Args:
+        names: Those to give. By default all.
+    """
     with opened(session, TrainingSession).lock:
         weights = session.engine.get_weights()
     chosen = weights if names is None else [names] if isinstance(names, str) else names
@@ -37,14 +41,22 @@ def set_weights(session: TrainingSession, weights: Mapping[str, Any]) -> None:
 
 @block
 def get_flat_weights(session: TrainingSession, *, trainable_only: bool = True) -> Array:
-    """The weights that train, or the frozen ones too, end to end in the file's order."""
+    """The weights that train, or the frozen ones too, end to end in the file's order.
+
+    Args:
+        trainable_only: Whether to leave the frozen ones out.
+    """
     weights = _chosen(session, trainable_only)
     return Packing(weights).pack(weights)
 
 
 @block
 def set_flat_weights(session: TrainingSession, values: Any, *, trainable_only: bool = True) -> None:
-    """Sets the weights from one array, laid out as `get_flat_weights` gives it."""
+    """Sets the weights from one array, laid out as `get_flat_weights` gives it.
+
+    Args:
+        trainable_only: Whether the array leaves the frozen ones out.
+    """
     packing, flat = Packing(_chosen(session, trainable_only)), as_numbers("the flat weights", values)
     if flat.shape != (packing.size,):
         raise DataError(f"the flat weights need the shape ({packing.size}) and got {written(flat.shape)}")
@@ -91,5 +103,9 @@ def write_model(model: onnx.ModelProto, path: PathLike) -> None:
 
 @block
 def export_model(session: TrainingSession, path: PathLike, *, outputs: Sequence[str] | None = None) -> None:
-    """Writes the trained model as one ONNX file in inference mode, with all its outputs or the chosen ones."""
+    """Writes the trained model as one ONNX file in inference mode, with all its outputs or the chosen ones.
+
+    Args:
+        outputs: The names of those to keep.
+    """
     write_model(trained_model(opened(session, TrainingSession), outputs), path)

@@ -29,7 +29,7 @@ def test_a_full_source_refuses_a_block_and_loses_none():
     with od.open_pushed_source("a", 10, buffer_samples=4) as source:
         od.push_waveform(source, [1, 2, 3])
         with pytest.raises(od.OrtdaqError, match="was not taken"):
-            od.push_waveform(source, [4, 5], timeout=0)
+            od.push_waveform(source, [4, 5], timeout_seconds=0)
         assert od.read_waveform(source).samples == 3
         od.push_waveform(source, [4, 5])
         assert od.read_waveform(source).first_sample == 3

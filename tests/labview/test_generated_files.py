@@ -96,7 +96,7 @@ def test_options_have_their_defaults_and_meanings():
     assert options("fit")["patience"]["meaning"].endswith("the weights of its best epoch.")
     assert "only adds to the pending gradients" in options("train_step")["update"]["meaning"]
     assert options("apply_signal_steps")["steps"]["required"]
-    assert options("open_visa_scope")["timeout"]["meaning"] == options("open_instrument")["timeout"]["meaning"]
+    assert [(name, key) for name in blocks() for key, option in options(name).items() if not option["meaning"]] == []
     for name in [name for name in blocks() if re.match(r"create_\w+_session", name)]:
         assert "Execution providers" in options(name)["providers"]["meaning"]
 

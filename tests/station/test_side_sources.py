@@ -134,8 +134,8 @@ def test_a_live_meter_is_read_beside_the_stream_and_its_end_is_the_runs(tmp_path
             od.inject_visa_fault(simulator, "hang_up", count=100)
 
     with od.open_visa_simulator() as simulator, od.open_simulated_rig(rate=RATE, channels="drive_end") as rig:
-        meter = {"kind": "visa_meter", "resource": simulator.resource, "library": "@py", "interval": 0.1}
-        meter |= {"queries": "MEAS:TEMP?", "channels": "heat", "retries": 1, "retry_seconds": 0, "timeout": 1}
+        meter = {"kind": "visa_meter", "resource": simulator.resource, "library": "@py", "interval_seconds": 0.1}
+        meter |= {"queries": "MEAS:TEMP?", "channels": "heat", "retries": 1, "retry_seconds": 0, "timeout_seconds": 1}
         with with_meter(tmp_path, meter, rig, stale_seconds=30) as station:
             if fails:
                 with pytest.raises(od.OrtdaqError, match="gave up on"):

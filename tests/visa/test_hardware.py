@@ -29,7 +29,7 @@ def test_errors_are_reported_and_a_timeout_is_recovered_from(variable):
 
 
 def test_a_meter_is_read_without_a_gap():
-    with od.open_visa_meter(resource(METER), interval=1, count=3) as meter:
+    with od.open_visa_meter(resource(METER), interval_seconds=1, count=3) as meter:
         blocks = [block for block in meter if block.samples]
     assert [block.first_sample for block in blocks] == [0, 1, 2]
 

@@ -85,7 +85,7 @@ def test_a_tektronix_scopes_events_are_its_error_queue(bench):
 
 
 def test_a_misspelt_querys_error_outlasts_the_reconnection(bench):
-    _, meter = bench(timeout=SHORT, setup="*CLS")
+    _, meter = bench(timeout_seconds=SHORT, setup="*CLS")
     with pytest.raises(InstrumentError, match=r'timed out after 0.25 s at "RAED\?"'):
         od.query_instrument(meter, "RAED?")
     assert od.read_instrument_errors(meter) == ['-113,"Undefined header"']
@@ -98,7 +98,7 @@ def test_a_bad_setup_command_is_named(bench):
 
 @pytest.mark.parametrize(("serial", "identity_query"), [(False, "*IDN?"), (True, "*IDN?"), (True, "")])
 def test_a_late_reply_answers_no_later_query(bench, serial, identity_query):
-    simulator, meter = bench(serial=serial, timeout=0.4, identity_query=identity_query)
+    simulator, meter = bench(serial=serial, timeout_seconds=0.4, identity_query=identity_query)
     od.inject_visa_fault(simulator, "late", seconds=0.55)
     with pytest.raises(InstrumentError, match="timed out"):
         number(meter, "MEAS:COUN?")
@@ -106,7 +106,7 @@ def test_a_late_reply_answers_no_later_query(bench, serial, identity_query):
 
 
 def test_late_answers_to_several_reconnections_are_dropped(bench):
-    simulator, meter = bench(serial=True, timeout=SHORT)
+    simulator, meter = bench(serial=True, timeout_seconds=SHORT)
     od.inject_visa_fault(simulator, "late", seconds=3.5 * SHORT)
     failures = 0
     for _ in range(20):
@@ -120,7 +120,7 @@ def test_late_answers_to_several_reconnections_are_dropped(bench):
 
 
 def test_a_reply_that_an_earlier_program_left_is_not_the_identity(bench):
-    simulator, first = bench(serial=True, timeout=SHORT)
+    simulator, first = bench(serial=True, timeout_seconds=SHORT)
     od.inject_visa_fault(simulator, "late", seconds=2 * SHORT)
     with pytest.raises(InstrumentError):
         number(first, "MEAS:COUN?")
@@ -131,7 +131,7 @@ def test_a_reply_that_an_earlier_program_left_is_not_the_identity(bench):
 @pytest.mark.parametrize("fault", ["hang_up", "cut", "power_cycle"])
 def test_after_a_hang_up_the_setup_is_repeated_with_no_device_clear(bench, monkeypatch, fault):
     monkeypatch.setattr(pyvisa.resources.Resource, "clear", lambda _: pytest.fail("clear spins on a dead socket"))
-    simulator, meter = bench(timeout=SHORT, setup="SOUR:VOLT 3")
+    simulator, meter = bench(timeout_seconds=SHORT, setup="SOUR:VOLT 3")
     od.write_instrument(meter, "SOUR:VOLT 1")
     od.inject_visa_fault(simulator, fault, seconds=0)
     with pytest.raises(InstrumentError, match="hung up"):
@@ -140,7 +140,7 @@ def test_after_a_hang_up_the_setup_is_repeated_with_no_device_clear(bench, monke
 
 
 def test_another_instrument_at_the_address_gets_no_setup(bench):
-    simulator, meter = bench(timeout=SHORT, setup="SOUR:VOLT 3")
+    simulator, meter = bench(timeout_seconds=SHORT, setup="SOUR:VOLT 3")
     simulator.device.identity = "Other,Supply,1,1"
     simulator.device.reset()
     meter.disconnect()
@@ -165,7 +165,9 @@ def test_a_refused_connection_is_an_instrument_error_at_opening():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(InstrumentError, match="check its power, its cable and the resource name"):
-            od.open_instrument(f"TCPIP0::127.0.0.1::{deaf.getsockname()[1]}::SOCKET", library="@py", timeout=SHORT)
+            od.open_instrument(
+                f"TCPIP0::127.0.0.1::{deaf.getsockname()[1]}::SOCKET", library="@py", timeout_seconds=SHORT
+            )
 
 
 @pytest.mark.parametrize("fault", ["overload", "indefinite_block", "no_termination"])
@@ -249,7 +251,7 @@ def test_threads_get_their_own_replies(bench):
         ({"setup": "A\nB"}, "one line"),
         ({"setup": ["VOLT 5 \u00b5V"]}, "ASCII"),
         ({"setup": 5}, "text or a list"),
-        ({"timeout": 0}, "timeout must be at least"),
+        ({"timeout_seconds": 0}, "timeout_seconds must be at least"),
         ({"termination": "\\n"}, "double quotes"),
         ({"attributes": {"timeout": 5}}, "set timeout itself"),
         ({"attributes": {"chunk_sise": 5}}, 'did you mean "chunk_size"'),

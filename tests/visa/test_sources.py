@@ -14,7 +14,7 @@ from ortdaq.log.reader import LogReader
 from ortdaq.station.results import BAD_DATA
 from ortdaq.wires.errors import InstrumentError, SettingError
 
-QUICK = {"timeout": 0.25, "retry_seconds": 0.01}
+QUICK = {"timeout_seconds": 0.25, "retry_seconds": 0.01}
 COUNTING = {"queries": ["MEAS:COUN?", "MEAS:TEMP?"], "channels": ["count", "chamber"], "units": ["", "°C"]}
 
 
@@ -29,7 +29,7 @@ def signal(capture, channel):
 
 def test_readings_are_stamped_and_keep_to_the_interval(bench):
     before = datetime.now(timezone.utc)
-    _, meter = bench(od.open_visa_meter, interval=0.05, count=4, **COUNTING)
+    _, meter = bench(od.open_visa_meter, interval_seconds=0.05, count=4, **COUNTING)
     blocks = filled(meter)
     assert [block.data[:, 0].tolist() for block in blocks] == [[count, 23] for count in (2, 3, 4, 5)]
     assert (meter.layout.dt, blocks[0].channels, blocks[0].units) == (0.05, ("count", "chamber"), ("", "°C"))
@@ -50,7 +50,7 @@ def test_readings_are_stamped_and_keep_to_the_interval(bench):
     ],
 )
 def test_a_failed_reading_is_a_gap_and_no_reply_is_misplaced(bench, fault, cause):
-    simulator, meter = bench(od.open_visa_meter, serial=True, interval=0, count=4, **COUNTING, **QUICK)
+    simulator, meter = bench(od.open_visa_meter, serial=True, interval_seconds=0, count=4, **COUNTING, **QUICK)
     od.inject_visa_fault(simulator, fault, after=4, seconds=0.3)
     blocks = filled(meter)
     assert [block.data[:, 0].tolist() for block in blocks] == [[count, 23] for count in (2, 3, 5, 6)]
@@ -60,7 +60,7 @@ def test_a_failed_reading_is_a_gap_and_no_reply_is_misplaced(bench, fault, cause
 
 
 def test_an_outage_skips_the_readings_that_were_due_and_restores_the_setup(bench):
-    simulator, meter = bench(od.open_visa_meter, interval=0.05, count=3, setup="SOUR:VOLT 5", **QUICK)
+    simulator, meter = bench(od.open_visa_meter, interval_seconds=0.05, count=3, setup="SOUR:VOLT 5", **QUICK)
     od.inject_visa_fault(simulator, "power_cycle", after=1, seconds=0.5)
     first, second, _ = filled(meter)
     assert second.first_sample == round(second.t0 / 0.05) > 10
@@ -69,14 +69,14 @@ def test_an_outage_skips_the_readings_that_were_due_and_restores_the_setup(bench
 
 
 def test_a_reading_that_outlasts_the_interval_says_so(bench):
-    simulator, meter = bench(od.open_visa_meter, interval=0.05, count=2)
+    simulator, meter = bench(od.open_visa_meter, interval_seconds=0.05, count=2)
     od.inject_visa_fault(simulator, "late", seconds=0.2)
     second = filled(meter)[1]
-    assert second.first_sample >= 4 and "raise interval" in second.properties["gap"]
+    assert second.first_sample >= 4 and "raise interval_seconds" in second.properties["gap"]
 
 
 def test_when_the_retries_run_out_the_source_raises(bench):
-    simulator, meter = bench(od.open_visa_meter, interval=0, count=3, retries=2, **QUICK)
+    simulator, meter = bench(od.open_visa_meter, interval_seconds=0, count=3, retries=2, **QUICK)
     od.inject_visa_fault(simulator, "garbage", count=2)
     od.inject_visa_fault(simulator, "garbage", after=1, count=3)
     assert next(block for block in meter if block.samples).first_sample == 2
@@ -85,9 +85,9 @@ def test_when_the_retries_run_out_the_source_raises(bench):
 
 
 def test_an_idle_source_gives_empty_blocks(bench):
-    _, idle = bench(od.open_visa_meter, interval=3600)
+    _, idle = bench(od.open_visa_meter, interval_seconds=3600)
     assert [od.read_waveform(idle).samples for _ in range(2)] == [1, 0]
-    simulator, backing_off = bench(od.open_visa_meter, interval=0, retry_seconds=30)
+    simulator, backing_off = bench(od.open_visa_meter, interval_seconds=0, retry_seconds=30)
     od.inject_visa_fault(simulator, "garbage")
     assert [od.read_waveform(backing_off).samples for _ in range(2)] == [0, 0]
 
@@ -103,7 +103,7 @@ def test_a_misspelt_query_fails_at_opening_with_the_instruments_words(bench):
         (od.open_visa_meter, {"channels": ["a", "b"]}, "2 names, and the instrument gives 1"),
         (od.open_visa_meter, {"units": ["V", "A"]}, "one unit, or a list of 1"),
         (od.open_visa_meter, {"queries": []}, "queries is empty"),
-        (od.open_visa_meter, {"interval": -1}, "interval must be at least"),
+        (od.open_visa_meter, {"interval_seconds": -1}, "interval_seconds must be at least"),
         (od.open_visa_scope, {"channels": [1, 1]}, "each input once"),
         (od.open_visa_scope, {"channels": "CH1"}, "an input's number"),
         (od.open_visa_scope, {"dialect": "tektronics"}, 'did you mean "tektronix"'),
@@ -216,7 +216,7 @@ def station_from(folder, simulator, source, window):
         [source]
         resource = "{simulator.resource}"
         library = "@py"
-        timeout = 0.25
+        timeout_seconds = 0.25
         retry_seconds = 0.01
         {source}
     """
@@ -225,7 +225,7 @@ def station_from(folder, simulator, source, window):
 
 
 def test_a_station_logs_a_meters_gap_and_keeps_its_overload_from_the_model(tmp_path):
-    source = 'kind = "visa_meter"\ninterval = 0\ncount = 60\nchannels = ["level"]\nsetup = ["SOUR:VOLT 2"]'
+    source = 'kind = "visa_meter"\ninterval_seconds = 0\ncount = 60\nchannels = ["level"]\nsetup = ["SOUR:VOLT 2"]'
     with od.open_visa_simulator() as simulator, station_from(tmp_path, simulator, source, 4) as station:
         od.inject_visa_fault(simulator, "overload", after=9)
         od.inject_visa_fault(simulator, "hang_up", after=10)
@@ -242,7 +242,7 @@ def test_a_station_logs_a_meters_gap_and_keeps_its_overload_from_the_model(tmp_p
 
 
 def test_a_meter_with_an_interval_gives_a_station_no_gap_but_missed_readings(tmp_path):
-    source = 'kind = "visa_meter"\ninterval = 0.02\ncount = 40'
+    source = 'kind = "visa_meter"\ninterval_seconds = 0.02\ncount = 40'
     with od.open_visa_simulator() as simulator, station_from(tmp_path, simulator, source, 2) as station:
         status = od.run_station(station)
     assert status.samples == 40 and status.windows >= 20 - status.gaps
@@ -262,7 +262,7 @@ def test_a_station_cuts_no_window_across_captures_and_skips_clipped_ones(tmp_pat
 
 @pytest.mark.filterwarnings("ignore:.*untrained")
 def test_a_meter_that_stays_away_ends_the_run_with_its_log_whole(tmp_path):
-    source = 'kind = "visa_meter"\ninterval = 0\nretries = 1\nqueries = "MEAS:COUN?"'
+    source = 'kind = "visa_meter"\ninterval_seconds = 0\nretries = 1\nqueries = "MEAS:COUN?"'
     with od.open_visa_simulator() as simulator, station_from(tmp_path, simulator, source, 4) as station:
         od.inject_visa_fault(simulator, "power_cycle", after=5, seconds=3600)
         with pytest.raises(InstrumentError, match="gave up"):

@@ -23,7 +23,7 @@ def open_instrument(
     resource: str,
     *,
     setup: str | Sequence[str] = (),
-    timeout: float = 2.0,
+    timeout_seconds: float = 2.0,
     termination: str = "\n",
     identity_query: str = "*IDN?",
     error_query: str | None = None,
@@ -35,7 +35,7 @@ def open_instrument(
     Args:
         resource: Its VISA name or alias, such as "GPIB0::22::INSTR".
         setup: Commands to send now and after each reconnection. Each is checked against the error queue.
-        timeout: Seconds to wait for a connection or a reply.
+        timeout_seconds: Seconds to wait for a connection or a reply.
         termination: What ends a message, both ways.
         identity_query: A query whose answer never changes, or "" if there is none.
         error_query: The query that takes an entry off the error queue, or "" if there is none. None picks it.
@@ -43,7 +43,7 @@ def open_instrument(
         attributes: pyvisa's attributes of the resource, such as `baud_rate`.
     """
     return Instrument(
-        link_settings(resource, setup, timeout, termination, identity_query, error_query, library, attributes)
+        link_settings(resource, setup, timeout_seconds, termination, identity_query, error_query, library, attributes)
     )
 
 

@@ -148,7 +148,7 @@ class Instrument(Reference):
         """Replies come in order, so all that comes before the identity is late, and is dropped."""
         link.send(self.settings.identity_query)
         last = link.line()
-        deadline = time.monotonic() + self.settings.timeout
+        deadline = time.monotonic() + self.settings.timeout_seconds
         with suppress(LinkError):
             while not last.endswith(self.identity) and time.monotonic() < deadline:
                 last = link.line()
@@ -160,7 +160,7 @@ class Instrument(Reference):
 
     def _wait_out(self, link: Link) -> None:
         """With no identity to wait for, a whole timeout of silence is the only sign that no reply is left."""
-        deadline = time.monotonic() + 2 * self.settings.timeout
+        deadline = time.monotonic() + 2 * self.settings.timeout_seconds
         with suppress(LinkError):
             while time.monotonic() < deadline:
                 link.line()
@@ -170,7 +170,7 @@ class Instrument(Reference):
         """An identity that was not asked for is the late answer to an earlier attempt to connect."""
         link.send(command)
         asks_identity = "IDN?" in command.upper() or command.upper() == self.settings.identity_query.upper()
-        deadline = time.monotonic() + 2 * self.settings.timeout
+        deadline = time.monotonic() + 2 * self.settings.timeout_seconds
         while (reply := link.line()) == self.identity and reply and not asks_identity:
             if time.monotonic() > deadline:
                 raise InstrumentError(f'"{self.resource}" keeps sending its identity; switch it off and on')

@@ -38,7 +38,7 @@ class Link:
             with self._translated():
                 self._socket = _raw_socket(visa)
                 self.is_stream = visa.resource_class == "SOCKET" or visa.interface_type.name == "asrl"
-                visa.timeout, visa.read_termination = round(settings.timeout * 1000), settings.termination[-1]
+                visa.timeout, visa.read_termination = round(settings.timeout_seconds * 1000), settings.termination[-1]
                 _set_attributes(visa, settings.attributes)
                 if self._socket:  # or each message that follows a write waits for a delayed acknowledgement
                     self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -149,8 +149,8 @@ class Link:
             if self._has_hung_up():
                 raise LinkError(f"{name} hung up{at}; {_CHECK}") from error
             raise LinkError(
-                f"{name} timed out after {self._settings.timeout:g} s{at}; "
-                "check the command, the termination and the cable, or raise timeout"
+                f"{name} timed out after {self._settings.timeout_seconds:g} s{at}; "
+                "check the command, the termination and the cable, or raise timeout_seconds"
             ) from error
 
     def _has_hung_up(self) -> bool:
@@ -173,7 +173,7 @@ def _open(settings: LinkSettings) -> Any:
             f'the VISA library "{settings.library}" cannot be loaded ({error}); install it, or set library = "@py"'
         ) from error
     try:
-        visa = manager.open_resource(settings.resource, open_timeout=round(settings.timeout * 1000))
+        visa = manager.open_resource(settings.resource, open_timeout=round(settings.timeout_seconds * 1000))
     except Exception as error:
         raise LinkError(f'"{settings.resource}" cannot be opened ({str(error).strip()}); {_CHECK}') from error
     if not isinstance(visa, pyvisa.resources.MessageBasedResource):

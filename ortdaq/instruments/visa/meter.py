@@ -31,13 +31,13 @@ def open_visa_meter(
     queries: str | Sequence[str] = "READ?",
     channels: str | Sequence[str] = (),
     units: str | Sequence[str] = (),
-    interval: float = 1.0,
+    interval_seconds: float = 1.0,
     count: int | None = None,
     check: bool = True,
     retries: int = 10,
     retry_seconds: float = 0.5,
     setup: str | Sequence[str] = (),
-    timeout: float = 2.0,
+    timeout_seconds: float = 2.0,
     termination: str = "\n",
     identity_query: str = "*IDN?",
     error_query: str | None = None,
@@ -52,20 +52,22 @@ def open_visa_meter(
         queries: What to ask for each reading. Every number in the replies is a channel.
         channels: A name for each number.
         units: One unit for all channels, or one for each.
-        interval: Seconds between readings. At 0 they follow each other at once, and the source has no rate.
+        interval_seconds: Seconds between readings. At 0 they follow each other at once, and the source has no rate.
         count: How many readings to give. None is for ever.
         check: Whether to read the error queue after each reading. An entry there makes the reading a gap.
         retries: How many failures in a row are retried.
         retry_seconds: The pause before the first retry. It doubles each time.
     """
-    link = link_settings(resource, setup, timeout, termination, identity_query, error_query, library, attributes)
+    link = link_settings(
+        resource, setup, timeout_seconds, termination, identity_query, error_query, library, attributes
+    )
     asked = [message("a query", query) for query in listed("queries", queries)]
     if not asked:
         raise SettingError('queries is empty; give at least one, such as "READ?"')
-    interval = number("interval", interval, 0, 1e7)
+    interval = number("interval_seconds", interval_seconds, 0, 1e7)
     if 0 < interval < 1e-3:
-        raise SettingError(f"interval must be at least 0.001, or 0 for no pause, and is {interval}")
-    settings = {"queries": asked, "interval": interval, "check": flag("check", check)}
+        raise SettingError(f"interval_seconds must be at least 0.001, or 0 for no pause, and is {interval}")
+    settings = {"queries": asked, "interval_seconds": interval, "check": flag("check", check)}
     count = None if count is None else whole("count", count, 1)
     retrying = Retries(f'"{link.resource}"', retries, retry_seconds)
     with ExitStack() as on_error:
@@ -94,7 +96,7 @@ class Meter(PolledSource):
         named = {**settings, "channels": list(layout.channels), "units": list(layout.units)}
         super().__init__(instrument, layout, retries, count, named)
         self._queries = list(zip(settings["queries"], widths, strict=True))
-        self._interval: float = settings["interval"]
+        self._interval: float = settings["interval_seconds"]
         self._start: datetime | None = None
         self._zero = self._took = 0.0
         self._due = 0  # the index of the next reading
@@ -138,5 +140,5 @@ class Meter(PolledSource):
 
     def _lateness(self) -> str:
         if self._took > self._interval:
-            return f"a reading took {self._took:.3g} s, which is longer than the interval; raise interval"
+            return f"a reading took {self._took:.3g} s, which is longer than the interval; raise interval_seconds"
         return "the meter was not read in time"

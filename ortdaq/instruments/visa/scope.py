@@ -37,7 +37,7 @@ def open_visa_scope(
     retries: int = 10,
     retry_seconds: float = 0.5,
     setup: str | Sequence[str] = (),
-    timeout: float = 5.0,
+    timeout_seconds: float = 5.0,
     termination: str = "\n",
     identity_query: str = "*IDN?",
     error_query: str | None = None,
@@ -57,7 +57,9 @@ def open_visa_scope(
         retries: How many failures in a row are retried.
         retry_seconds: The pause before the first retry. It doubles each time.
     """
-    link = link_settings(resource, setup, timeout, termination, identity_query, error_query, library, attributes)
+    link = link_settings(
+        resource, setup, timeout_seconds, termination, identity_query, error_query, library, attributes
+    )
     given = channels if isinstance(channels, (list, tuple, range)) else [channels]
     inputs = [whole("an input's number in channels", channel, 1, 64) for channel in given]
     if not inputs or len(set(inputs)) < len(inputs):
@@ -109,13 +111,13 @@ class Scope(PolledSource):
 
     def _force_capture(self) -> None:
         """A stopped scope may have another rate than a running one, so only a capture tells."""
-        trigger, timeout = Trigger(self.instrument, self._dialect), self.instrument.settings.timeout
+        trigger, timeout = Trigger(self.instrument, self._dialect), self.instrument.settings.timeout_seconds
         deadline = time.monotonic() + timeout + _ARMING_SECONDS
         while not trigger.is_done():
             if time.monotonic() > deadline:
                 raise InstrumentError(
                     f'"{self.instrument.resource}" did not finish a forced capture in {timeout:g} s; '
-                    "raise timeout above a capture's length, and turn roll mode off"
+                    "raise timeout_seconds above a capture's length, and turn roll mode off"
                 )
             self.instrument.write(self._dialect.force, check=False)
             time.sleep(_POLL_SECONDS)

@@ -18,7 +18,7 @@ class LinkSettings:
 
     resource: str
     setup: list[str]
-    timeout: float
+    timeout_seconds: float
     termination: str
     identity_query: str
     error_query: str | None
@@ -49,7 +49,7 @@ def link_settings(
     return LinkSettings(
         resource.strip(),
         [order("a command in setup", command) for command in listed("setup", setup)],
-        number("timeout", timeout, 0.001, 86_400),
+        number("timeout_seconds", timeout, 0.001, 86_400),
         str(termination),
         "" if identity_query == "" else message("identity_query", identity_query),
         None if error_query is None else "" if error_query == "" else message("error_query", error_query),
