@@ -12,18 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from ortdaq.flow.interrupts import holding_ctrl_c
-from ortdaq.graph import protos
 from ortdaq.instruments.source import Source
 from ortdaq.station import records
 from ortdaq.station.alarms import Alarms
 from ortdaq.station.idle_sync import IdleSync
 from ortdaq.station.job import class_index
 from ortdaq.station.learner import Lesson, Loss, Offer, Progress
-from ortdaq.station.parts import Parts, rate_settings
+from ortdaq.station.parts import Parts, model_to_keep
 from ortdaq.station.recorder import Recorder
 from ortdaq.station.results import Results
 from ortdaq.station.scoring import Scoring
@@ -283,11 +280,7 @@ class Core:
 
     def _model_to_keep(self) -> bytes:
         standing, scorer, _ = self.versions.in_force
-        if (limit := self.parts.settings.alarm.limit) is not None:
-            standing = replace(standing, limit=limit, limit_is_for=rate_settings(self.parts.settings, self.parts.job))
-        model = onnx.load_from_string(scorer.model)
-        helper.set_model_props(model, protos.metadata_of(model) | standing.metadata())
-        return bytes(model.SerializeToString())
+        return model_to_keep(scorer.model, standing, self.parts.settings, self.parts.job)
 
     def _warn_of_model(self) -> None:
         standing, scorer, _ = self.versions.in_force

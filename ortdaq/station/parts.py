@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import helper
 
 from ortdaq.graph import protos
 from ortdaq.log.reader import LogReader
@@ -155,6 +157,15 @@ def rate_settings(settings: StationSettings, job: Job) -> dict[str, float]:
     alarm = settings.alarm
     asked = {"false_alarms_per_day": alarm.false_alarms_per_day or 0, "count": alarm.count, "of": alarm.among}
     return {"hop": settings.window.hop or job.window, **asked}
+
+
+def model_to_keep(scoring: bytes, standing: Standing, settings: StationSettings, job: Job) -> bytes:
+    """What `model.onnx` holds: the model that scores, with its limit and its trained range."""
+    if (limit := settings.alarm.limit) is not None:
+        standing = replace(standing, limit=limit, limit_is_for=rate_settings(settings, job))
+    model = onnx.load_from_string(scoring)
+    helper.set_model_props(model, protos.metadata_of(model) | standing.metadata())
+    return bytes(model.SerializeToString())
 
 
 def _with_calibrated(settings: StationSettings, job: Job, standing: Standing) -> StationSettings:
