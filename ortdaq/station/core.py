@@ -55,6 +55,7 @@ class Core:
     Attributes:
         owned: What closing the station closes too.
         watchers: Each is called with every block of the main source and the results that followed. It must be quick.
+        loss_watchers: Likewise, with each training step's loss.
         teach: Passes a lesson to the learner, at once or through a queue.
     """
 
@@ -69,7 +70,8 @@ class Core:
         self.label, self.training = -1, True  # as the script has set them
         self.teach: Callable[[Lesson], None] = self.teach_here
         self.watchers: list[Callable[[Waveform, Results], None]] = []
-        self.timeline = Timeline(parts.layout, log.add_event, parts.next_sample, parts.shift)
+        self.loss_watchers: list[Callable[[float], None]] = []
+        self.timeline = Timeline(parts.layout, recorder.note, parts.next_sample, parts.shift)
         self.versions, self.watch = Versions(parts, recorder, self.note), Watch(parts, recorder, alarms, self.note)
         self.sides = Sides(self._opened_sides(), parts.sorter.span, log.append_waveform)
         self.is_trust_over = parts.standing.baseline >= 0
@@ -121,7 +123,7 @@ class Core:
         return Cue(self.label, self.training, arrived)
 
     def note(self, kind: str, text: str = "") -> None:
-        self.recorder.log.add_event(self.timeline.next_sample, self.timeline.next_time, kind, text)
+        self.recorder.note(self.timeline.next_sample, self.timeline.next_time, kind, text)
 
     def note_error(self, error: Exception) -> None:
         with self.lock, suppress(OrtdaqError), self.telling():  # the log itself may be what failed
@@ -234,6 +236,8 @@ class Core:
                 self.recorder.log.append(records.LOSSES, records.loss_rows(item))
                 self._loss = item.result.loss
                 self._new_losses.append(self._loss)
+                for watcher in self.loss_watchers:
+                    watcher(self._loss)
                 self.recorder.sync_if_due()
             else:
                 self.versions.take(item)

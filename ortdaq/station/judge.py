@@ -85,14 +85,19 @@ class Judge:
         limit = standing.limit if alarm.false_alarms_per_day else alarm.limit
         return math.nan if limit is None or standing.baseline < 0 else float(np.float32(limit))
 
+    def bound_under(self, standing: Standing) -> float:
+        """The limit on the baseline's own score."""
+        limit, typical = self.limit_under(standing), standing.typical or 0.0
+        return max(limit, typical + self._settings.learning.baseline_allowance * (limit - typical))
+
     def judge(
         self, observed: Observed, state: Array, scores: Scores, baseline_score: Array, standing: Standing
     ) -> Judgement:
-        settings, limit, typical = self._settings, self.limit_under(standing), standing.typical or 0.0
+        settings, limit = self._settings, self.limit_under(standing)
         if not len(state) or not (settings.gives_verdicts or self._job.conditions or observed.slow):
             cause = np.where(state == BAD_DATA, NO_READING, GAP * observed.follows_gap).astype(np.uint8)
             return Judgement(np.where(cause, ERROR, UNDECIDED).astype(np.uint8), cause, limit, [])
-        bound = max(limit, typical + settings.learning.baseline_allowance * (limit - typical))
+        bound = self.bound_under(standing)
         defects = np.zeros((len(state), 0), np.uint8)
         if self._checked:
             samples = observed.raw[:, channel_rows(self._checked, self._layout.channels)]

@@ -1,7 +1,7 @@
 """A station's logging: what is kept, when it is synced, when a new file starts, and when the disk is too full."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,6 +11,7 @@ import numpy as np
 
 from ortdaq.analysis.verdicts import FAIL
 from ortdaq.log.disk import MEGABYTE
+from ortdaq.log.events import Event
 from ortdaq.log.writer import LogWriter
 from ortdaq.sessions.snapshot import Snapshot
 from ortdaq.station import records
@@ -38,6 +39,7 @@ class Recorder(Reference):
         counts: The station's counts, of which `skipped_windows` is logged.
         acknowledged: The sample before which all that is to be kept has been synced.
         is_full: Whether the disk has reached its reserve.
+        recent: The newest events that went through `note`.
     """
 
     noun = "recorder"
@@ -63,6 +65,7 @@ class Recorder(Reference):
         sources |= {name: side.layout for name, side in parts.settings.side_sources.items()}
         self.log = LogWriter(path, sources=sources, tables=tables, documents=documents, resume=parts.resumed)
         self.counts: Counter[str] = Counter()
+        self.recent: deque[Event] = deque(maxlen=30)
         self.acknowledged = self._finished = self._next_sample = parts.next_sample
         self.is_full = self._told = False
         self._clock, self._trend = Clock(), Trend(settings.trend_seconds)
@@ -121,8 +124,12 @@ class Recorder(Reference):
             for sample in results.sample[results.verdict == FAIL].tolist():
                 self._snapshots.alarm(sample, sample + self._span)
 
+    def note(self, sample: int, when: float, kind: str, text: str) -> None:
+        self.log.add_event(sample, when, kind, text)
+        self.recent.append(Event(sample, when, kind, text))
+
     def mark_alarm(self, sample: int, when: float, text: str) -> None:
-        self.log.add_event(sample, when, "alarm", text)
+        self.note(sample, when, "alarm", text)
         self.counts["alarms"] += 1
         if self._snapshots:
             self._snapshots.alarm(sample, sample)

@@ -1,6 +1,7 @@
 """Changes which weights score: promotion, a baseline and its limit, and rolling back. Each change is logged first."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -46,12 +47,14 @@ class Versions:
         latest: What has been logged last.
         in_force: What scores. It follows `latest` once that is on the disk, from the log's thread.
         epoch: Counts the times that the user stepped in. A version that was trained before that does not score.
+        outcomes: The newest versions, each with whether it was promoted, accepted or refused.
     """
 
     def __init__(self, parts: Parts, recorder: Recorder, note: Callable[[str, str], None]) -> None:
         self._parts, self._recorder, self._note = parts, recorder, note
         self.in_force = self.latest = InForce(parts.standing, parts.scorer, parts.baseline_scorer)
         self.newest, self.epoch, self.refusals_in_a_row = parts.newest_version, 0, 0
+        self.outcomes: deque[tuple[int, str]] = deque(maxlen=30)
         self._normal_scores = list(parts.calibration_scores)
 
     def take(self, version: Version) -> None:
@@ -64,6 +67,7 @@ class Versions:
         elif version.reference is not None:
             self._recorder.add_reference(number if outcome == "accepted" else standing.baseline, version.reference)
         self._note(outcome, f"version {number}: {text}")
+        self.outcomes.append((number, outcome))
         self.refusals_in_a_row = self.refusals_in_a_row + 1 if outcome == "refused" else 0
         if outcome == "refused":
             self._recorder.counts["refusals"] += 1

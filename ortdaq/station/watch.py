@@ -31,6 +31,7 @@ class Watch:
         self._verdicts: Counter[str] = Counter(dict.fromkeys(VERDICTS, 0))
         self._verdict, self._score, self._limit, self._reason = UNDECIDED, math.nan, math.nan, ""
         self.has_erred = self._is_silent = False
+        self.alarm_reason = ""
         self._heard: float | None = time.monotonic()
         self._recent: deque[Any] = deque(maxlen=_DRIFT_WINDOWS)
         self._drift, self._drift_from = "", 0
@@ -68,9 +69,10 @@ class Watch:
 
     def _announce(self, events: list[Event]) -> None:
         for event in events:
-            self._recorder.log.add_event(event.sample, event.time, event.kind, event.text)
+            self._recorder.note(event.sample, event.time, event.kind, event.text)
             self._recorder.counts["alarms"] += event.kind == "alarm"
             self._reason = event.text or self._reason
+            self.alarm_reason = event.text if event.kind == "alarm" else self.alarm_reason
         for event in events:
             self._alarms.tell(event)
 
@@ -102,7 +104,7 @@ class Watch:
                 self._recent.clear()
                 if drift.drifted and not self._drift:
                     self._drift = drift.reason
-                    self._recorder.log.add_event(sample, float(results.time[row]), "drift", drift.reason)
+                    self._recorder.note(sample, float(results.time[row]), "drift", drift.reason)
                     warn_of(drift)
                 elif not drift.distance.any():
                     self._drift = ""
