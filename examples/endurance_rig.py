@@ -30,7 +30,7 @@ ALARM = {"false_alarms_per_day": 1, "calibration_seconds": 120, "count": 5, "of"
 
 def main(folder):
     def stop_the_rig(event):
-        if event.kind != "cleared":
+        if event.kind in ("alarm", "blind"):
             od.stop_station(station)
 
     rig = {"speed_rpm": SPEED, "conditions": "outer race", "severity": FAULT, "seconds": 400, "paced": False}

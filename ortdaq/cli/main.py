@@ -3,6 +3,7 @@
 import io
 import math
 import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -30,6 +31,11 @@ class Commands(click.Group):
                 return super().invoke(ctx)
             except OrtdaqError as error:
                 click.echo("Error: " + " ".join(str(error).splitlines()), err=True)
+                ctx.exit(ERROR_STATUS)
+            except (click.ClickException, click.exceptions.Exit):
+                raise
+            except (Exception, KeyboardInterrupt):  # Python's own status for these is 1, which would read as a fail
+                click.echo(traceback.format_exc(), err=True)
                 ctx.exit(ERROR_STATUS)
 
 

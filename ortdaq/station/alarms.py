@@ -12,7 +12,7 @@ from ortdaq.wires.errors import OrtdaqWarning, SettingError
 from ortdaq.wires.files import defined_in
 from ortdaq.wires.reference import Reference
 
-_TOLD = ("alarm", "blind", "error", "cleared")
+_TOLD = ("alarm", "blind", "error", "cleared", "outside", "drift")
 
 
 class Alarms(Reference):
@@ -33,7 +33,7 @@ class Alarms(Reference):
         if self._call and event.kind in _TOLD:
             try:
                 self._call(event)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._fail(f"alarm.call raised {type(error).__name__}: {error}")
 
     def drive(self, is_on: bool) -> None:

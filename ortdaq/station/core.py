@@ -19,7 +19,7 @@ from ortdaq.station import records
 from ortdaq.station.alarms import Alarms
 from ortdaq.station.idle_sync import IdleSync
 from ortdaq.station.job import class_index
-from ortdaq.station.learner import Lesson, Loss, Offer, Progress
+from ortdaq.station.learner import Lesson, Loss, NoBaseline, Offer, Progress
 from ortdaq.station.parts import Parts, model_to_keep
 from ortdaq.station.recorder import Recorder
 from ortdaq.station.results import Results
@@ -144,6 +144,9 @@ class Core:
             block = self.timeline.place(block)
             self.recorder.add_samples(block)
             self.counts["samples"] += block.samples
+            if "gap" in block.properties:
+                with self.telling():
+                    self.watch.note_gap(block)
             self._origin = block.first_sample if self._origin is None else self._origin
             self._labels.mark(block, cue.label, from_source, self._origin)
             if cue.training == math.isinf(self._training_from):
@@ -200,7 +203,7 @@ class Core:
         if len(scored.results):
             with self.telling():
                 self.watch.follow(scored.results, scored.judgement)
-            self.watch.look_for_drift(scored.results, scored.examples, self.versions.in_force.standing)
+                self.watch.look_for_drift(scored.results, scored.examples, self.versions.in_force.standing)
         if scored.offer:
             self.teach(scored.offer)
         return scored.results
@@ -239,6 +242,8 @@ class Core:
                 for watcher in self.loss_watchers:
                     watcher(self._loss)
                 self.recorder.sync_if_due()
+            elif isinstance(item, NoBaseline):
+                self.versions.fail_baseline(item.epoch)
             else:
                 self.versions.take(item)
 

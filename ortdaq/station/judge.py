@@ -7,18 +7,35 @@ from typing import NamedTuple
 import numpy as np
 
 from ortdaq.analysis.debouncing import Debounce
+from ortdaq.analysis.drift import TRAITS
 from ortdaq.analysis.ordinary_limits import OrdinaryLimit
-from ortdaq.analysis.soundness import DEFECTS, NO_READING
+from ortdaq.analysis.soundness import DEFECTS, FLAT, NO_READING
 from ortdaq.analysis.verdicts import ERROR, FAIL, MARGINAL, OUTSIDE, PASS, UNDECIDED
 from ortdaq.station.job import SPEED, Job, class_index, units_by_name
 from ortdaq.station.reservoir import sound_rows
-from ortdaq.station.results import BAD_DATA, BASELINE, CLASS, CONDITIONS, GAP, ORDINARY, SCORE, SCORED, STALE, Scores
+from ortdaq.station.results import (
+    BAD_DATA,
+    BASELINE,
+    CLASS,
+    CONDITIONS,
+    GAP,
+    LONG_OUTSIDE,
+    NO_BASELINE,
+    NO_PULSES,
+    ORDINARY,
+    SCORE,
+    SCORED,
+    STALE,
+    Scores,
+)
 from ortdaq.station.settings import StationSettings
 from ortdaq.station.sorter import Observed
 from ortdaq.station.standing import Standing
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.errors import SettingError
 from ortdaq.wires.waveform import Waveform, channel_rows
+
+NO_BASELINE_REASON = "no window was fit to learn from; check the data, and set a new baseline"
 
 
 class Notice(NamedTuple):
@@ -65,6 +82,7 @@ class Judge:
         self._checked = [name for name in layout.channels if name in used and settings.gives_verdicts]
         self._steady = [name for name in self._checked if name not in lively]
         self._over, self._bad, self._outside = (Debounce(alarm.count, alarm.among) for _ in range(3))
+        self._inside_at: int | None = None  # the last window that was inside the trained range
 
     def _fitted(self, limit: OrdinaryLimit, span: int) -> OrdinaryLimit:
         channel_rows([limit.channel], list(self._units))
@@ -111,13 +129,19 @@ class Judge:
         outside = too_slow | (standing.is_outside(self._job, observed.examples.conditions) & has_range)
         unread = [(state == BAD_DATA) & ~too_slow, is_by_model & np.isnan(scores.score) & (not math.isnan(limit))]
         unread += [np.isnan(values) for values in (*measured, *observed.slow.values()) if settings.gives_verdicts]
-        broken = [~one.holds(values) for one, values in zip(self._limits, measured, strict=True)]
+        is_broken = self._is_broken(case)
         findings = [  # the first that applies is the cause
             (np.isnan(observed.side_samples).any(1), STALE),
             (defects.any(1), np.where(defects, defects, GAP).min(1, initial=GAP).astype(int)),
             (np.any(unread, axis=0), NO_READING),
             (observed.follows_gap, GAP),
-            (np.any([np.zeros(len(state), bool), *broken], axis=0), ORDINARY),
+            (self._runs_without_pulses(observed, outside, standing), NO_PULSES),
+            (
+                np.full(len(state), standing.has_failed and bool(settings.alarm.limits_score or self._classes)),
+                NO_BASELINE,
+            ),
+            (self._is_long(outside, observed.examples.sample), LONG_OUTSIDE),
+            (is_broken, ORDINARY),
             (outside, CONDITIONS),
             (scores.score > limit, SCORE),
             (baseline_score > bound, BASELINE),
@@ -127,8 +151,31 @@ class Judge:
         needs_model = settings.alarm.limits_score or self._classes or not self._limits
         sound = np.where(is_by_model | (not needs_model), PASS, UNDECIDED)
         verdict = np.select([cause == 0, cause <= STALE, cause == CONDITIONS], [sound, ERROR, OUTSIDE], MARGINAL)
-        notices = self._debounce(verdict, cause, case) if settings.gives_verdicts else []
+        notices = self._debounce(verdict, cause, is_broken, case) if settings.gives_verdicts else []
         return Judgement(verdict.astype(np.uint8), cause, limit, notices)
+
+    def _is_broken(self, case: _Case) -> Array:
+        """Where an ordinary limit is broken by a channel that lives. One sensor's fault must not hide another's alarm."""
+        is_flat = dict(zip(self._checked, case.defects.T == FLAT, strict=True))
+        found = np.zeros(len(case.defects), bool)
+        for limit, values in zip(self._limits, case.measured, strict=True):
+            found |= ~(limit.holds(values) | np.isnan(values) | is_flat.get(limit.channel, False))
+        return found
+
+    def _runs_without_pulses(self, observed: Observed, outside: Array, standing: Standing) -> Array:
+        """A dead tachometer reads as a shaft at rest, but the inputs are then as lively as they were in training."""
+        if not (self._job.tachometer and standing.usual and (at_rest := outside & (observed.slow[SPEED] == 0)).any()):
+            return np.zeros(len(outside), bool)
+        spreads = observed.conditioned[:, channel_rows(self._job.channels, self._layout.channels)].std(-1)
+        return np.asarray(at_rest & (spreads > np.array(standing.usual)[0, :, TRAITS.index("spread")]).all(1))
+
+    def _is_long(self, outside: Array, samples: Array) -> Array:
+        if (seconds := self._settings.checks.outside_seconds) is None:
+            return np.zeros(len(outside), bool)
+        start = samples[0] if self._inside_at is None else self._inside_at
+        inside_at = np.maximum.accumulate(np.where(outside, start, samples))
+        self._inside_at = int(inside_at[-1])
+        return np.asarray((samples - inside_at) * self._layout.dt > seconds)
 
     def _is_too_slow(self, observed: Observed) -> Array:
         """Where a window has sound samples, but too few turns of the shaft to be resampled."""
@@ -142,7 +189,7 @@ class Judge:
             return observed.slow[limit.channel]
         return limit.measured(observed.raw[:, self._layout.channels.index(limit.channel)], self._layout.dt)
 
-    def _debounce(self, verdict: Array, cause: Array, case: _Case) -> list[Notice]:
+    def _debounce(self, verdict: Array, cause: Array, is_broken: Array, case: _Case) -> list[Notice]:
         """Turns verdicts into FAIL while an alarm is on. A window that tells nothing neither raises one nor ends it."""
         notices: list[Notice] = []
         if not cause.any() and all(one.is_quiet for one in (self._over, self._bad, self._outside)):
@@ -156,6 +203,8 @@ class Judge:
             if found not in (ERROR, OUTSIDE) and self._over.add(found == MARGINAL):
                 verdict[row], begun["alarm"] = FAIL, not was_over
             notices += [Notice(row, kind, self._reason(cause[row], row, case)) for kind in begun if begun[kind]]
+            if found == ERROR and is_broken[row] and self._over.add(True) and not was_over:
+                notices.append(Notice(row, "alarm", self._reason(ORDINARY, row, case)))
             if (was_over or was_blind) and not self.is_alarming:
                 notices.append(Notice(row, "cleared", ""))
         return notices
@@ -168,10 +217,14 @@ class Judge:
         if cause < GAP:
             named = [name for name, defect in zip(self._checked, case.defects[row], strict=True) if defect == cause]
             named += [name for name, values in observed.slow.items() if np.isnan(values[row])]
+            if named == [SPEED] and job.tachometer:
+                return "the tachometer has a bad sample, or a missed or stray pulse"
             return f"{named[0] if named else 'the window'} is {DEFECTS[cause]}"
         if cause == ORDINARY:
             pairs = zip(self._limits, (values[row] for values in case.measured), strict=True)
-            return "; ".join(one.complaint(v, self._units[one.channel]) for one, v in pairs if not one.holds(v))
+            return "; ".join(
+                one.complaint(v, self._units[one.channel]) for one, v in pairs if not (one.holds(v) or np.isnan(v))
+            )
         if cause == CONDITIONS:
             values = dict(zip(job.conditions, observed.examples.conditions[row], strict=True))
             values |= {SPEED: observed.slow[SPEED][row]} if job.tachometer else {}
@@ -183,4 +236,11 @@ class Judge:
             return f"the score {scores.score[row]:.4g} is over its limit of {case.limit:.4g}{worst}"
         if cause == BASELINE:
             return f"the baseline's score {case.baseline_score[row]:.4g} is over its bound of {case.bound:.4g}"
-        return f'the class is "{job.classes[scores.predicted[row]]}"' if cause == CLASS else "samples were lost"
+        if cause == CLASS:
+            return f'the class is "{job.classes[scores.predicted[row]]}"'
+        return {
+            GAP: "samples were lost",
+            NO_PULSES: "the tachometer gives no pulses, though the rig seems to run",
+            NO_BASELINE: f"there is no baseline: {NO_BASELINE_REASON}",
+            LONG_OUTSIDE: "the conditions have been outside the trained range for longer than checks.outside_seconds",
+        }[cause]

@@ -51,6 +51,10 @@ class KeptExamples:
         rows, numbers, places = np.array(chosen).T
         return {"number": numbers, "slot": places, "role": roles[rows], **example_rows(examples[rows])}
 
+    def start_afresh(self) -> None:
+        """For a new baseline, whose windows would else be logged only as rarely as the latest of the old."""
+        self._seen.clear()
+
     def refill(self, log: LogReader) -> None:
         """Adds the logged windows to the buffers, but for those that the raw data has given already."""
         if EXAMPLES not in log.tables or not self._buffers:

@@ -56,6 +56,12 @@ class Version:
     reference: Examples | None
 
 
+class NoBaseline(NamedTuple):
+    """Trust has ended, and there was nothing to learn from."""
+
+    epoch: int
+
+
 class Offer(NamedTuple):
     """Windows for the learner, each to train on or to hold out."""
 
@@ -63,7 +69,7 @@ class Offer(NamedTuple):
     is_held_out: Array
 
 
-Progress = Loss | Version
+Progress = Loss | Version | NoBaseline
 Order = Callable[["Learner"], Iterable[Progress] | None]  # anything else that must happen between two steps
 Lesson = Offer | Order
 
@@ -141,10 +147,12 @@ class Learner:
             finally:
                 self.session.learning_rate = rate
         self.settled = True
-        if as_baseline and (self.session.step or not self._model.untrained):
+        if not as_baseline:
+            yield from self.save()
+        elif len(self.reservoir) and (self.session.step or not self._model.untrained):
             yield self._version(as_baseline=True)
         else:
-            yield from self.save()
+            yield NoBaseline(self._epoch)
 
     def save(self) -> Iterator[Progress]:
         """A version, if there has been a step since the last."""

@@ -79,7 +79,7 @@ def _open(
         if model_path.exists() and not log_path.exists():
             raise LogError(f'"{model_path}" is there already, and the run would overwrite it; pick another folder')
 
-    side_shifts = {name: shift for name, (_, shift) in parts.side_places.items()}
+    side_shifts = {name: shift for name, (*_, shift) in parts.side_places.items()}
     document = parts.settings.as_json(source=source, source_shift=parts.shift, side_shifts=side_shifts)
     documents: dict[str, str | bytes] = {"model": parts.model, "settings": document}
     alarms = owned.enter_context(Alarms(parts.settings))
@@ -119,7 +119,9 @@ def _find_places(parts: Parts, source: Source | None, history: History) -> None:
         is_replayed_again = (
             goes_on and isinstance(side.source, Source) and not side.source.live and _is_same(side.source, then)
         )
-        parts.side_places[name] = end, logged["side_shifts"].get(name, 0) if is_replayed_again else end
+        shift = logged["side_shifts"].get(name, 0) if is_replayed_again else end
+        # Its own count of time goes on where the main source's does, and starts afresh where that does.
+        parts.side_places[name] = (end, shift, shift) if source else (end, end, 0)
 
 
 def _is_same(source: Source, logged: Mapping[str, Any] | None) -> bool:

@@ -43,7 +43,7 @@ class Parts:
     """A station that only scores has no learner.
 
     `origin` is the index of the run's first sample, once there is one, and `shift` that of the source's sample 0.
-    `side_places` has the next index and the shift of each side source.
+    `side_places` has for each side source the end of what is logged, its next index, and its shift.
     """
 
     settings: StationSettings
@@ -66,7 +66,7 @@ class Parts:
     next_sample: int = 0
     origin: int | None = None
     shift: int = 0
-    side_places: dict[str, tuple[int, int]] = field(default_factory=dict)
+    side_places: dict[str, tuple[int, int, int]] = field(default_factory=dict)
 
     @property
     def holds_to_baseline(self) -> bool:
@@ -106,6 +106,8 @@ def resumed_parts(settings: StationSettings, layout: Waveform, from_source: tupl
         parts.learner.guard.hold_to(parts.scorer, history.reference(standing.baseline), standing.best)
         parts.learner.accepts_by_itself &= standing.trusted_to is None
         _refill(parts, parts.learner, log)
+        is_baseline_due = standing.trusted_to is not None or math.isfinite(parts.sorter.learning_samples)
+        parts.learner.settled = standing.baseline >= 0 or not is_baseline_due  # a crash may have cut the final steps
     if parts.calibration_windows and standing.limit is None:
         rows = log.read(records.RESULTS, columns=["role", "standing", "score"])
         parts.calibration_scores = rows["score"][
@@ -171,15 +173,17 @@ def model_to_keep(scoring: bytes, standing: Standing, settings: StationSettings,
 def _with_calibrated(settings: StationSettings, job: Job, standing: Standing) -> StationSettings:
     """A calibrated limit brings the settings that it was made for, where none are stated."""
     made_for = standing.limit_is_for
-    if standing.limit is None or settings.alarm.limit is not None:
+    if not made_for or settings.alarm.limit is not None:
         return settings
-    if not (made_for["false_alarms_per_day"] or settings.alarm.false_alarms_per_day):  # it was a fixed limit
+    if standing.limit is not None and not (
+        made_for["false_alarms_per_day"] or settings.alarm.false_alarms_per_day
+    ):  # it was a fixed limit
         made_for = {**made_for, "limit": standing.limit}
     stated = settings.alarm.model_fields_set | ({"of"} if "count" in settings.alarm.model_fields_set else set())
     alarm = settings.alarm.model_copy(update={k: v for k, v in made_for.items() if v and k not in {"hop", *stated}})
     window = settings.window.model_copy(update={"hop": settings.window.hop or made_for["hop"]})
     settings = settings.model_copy(update={"alarm": alarm, "window": window})
-    if "limit" not in made_for and rate_settings(settings, job) != made_for:
+    if standing.limit is not None and "limit" not in made_for and rate_settings(settings, job) != made_for:
         then = ", ".join(f"{name} = {value:g}" for name, value in made_for.items())
         text = f"the limit was calibrated for {then}, and stays as it is; use those, or set a new baseline"
         warnings.warn(text, OrtdaqWarning, stacklevel=7)

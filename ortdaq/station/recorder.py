@@ -151,6 +151,9 @@ class Recorder(Reference):
             self.add_checkpoint(version, snapshot)
         self._checkpoints = dict(checkpoints)
 
+    def forget_examples(self) -> None:
+        self._examples.start_afresh()
+
     def add_reference(self, baseline: int, examples: Examples) -> None:
         if self._settings.raw != "none" or self._settings.example_windows:
             rows = {"baseline": np.full(len(examples), baseline), **records.example_rows(examples)}

@@ -12,8 +12,22 @@ from ortdaq.wires.arrays import Array
 
 STATES = ("scored", "untrained", "bad data")
 ROLES = ("scored only", "training", "held out", "calibration")
-CAUSES = (*DEFECTS, "gap", "stale", "score", "baseline", "class", "ordinary limit", "conditions")
-GAP, STALE, SCORE, BASELINE, CLASS, ORDINARY, CONDITIONS = range(len(DEFECTS), len(CAUSES))
+CAUSES = (
+    *DEFECTS,
+    "gap",
+    "no pulses",
+    "no baseline",
+    "long outside",
+    "stale",
+    "score",
+    "baseline",
+    "class",
+    "ordinary limit",
+    "conditions",
+)
+GAP, NO_PULSES, NO_BASELINE, LONG_OUTSIDE, STALE, SCORE, BASELINE, CLASS, ORDINARY, CONDITIONS = range(
+    len(DEFECTS), len(CAUSES)
+)
 SCORED, UNTRAINED, BAD_DATA = range(3)
 SCORED_ONLY, TRAINING, HELD_OUT, CALIBRATION = range(4)
 

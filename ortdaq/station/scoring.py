@@ -54,7 +54,7 @@ class Scoring:
         judgement = parts.judge.judge(observed, state, scores, baseline_score, standing)
 
         is_trusted = (examples.sample + sorter.span <= trusted_to) & (standing.baseline < 0)
-        is_open = examples.sample >= training_from
+        is_open = examples.sample >= max(training_from, self._versions.latest.standing.trusted_from)
         role = sorter.roles(examples, is_open & self._may_be_learnt(judgement, standing, is_trusted))
         if count and self._versions.wants_calibration(standing):
             normal = np.flatnonzero(is_open & (judgement.verdict == UNDECIDED) & np.isfinite(scores.score))

@@ -46,14 +46,16 @@ class Lateness:
 
 
 class Side:
-    """One side source's recent readings. `next_sample` and `shift` are where a resumed run had got to."""
+    """One side source's recent readings. The numbers are where a resumed run had got to."""
 
-    def __init__(self, settings: SideSettings, note: Note, next_sample: int = 0, shift: int = 0) -> None:
+    def __init__(
+        self, settings: SideSettings, note: Note, logged_to: int = 0, next_sample: int = 0, shift: int = 0
+    ) -> None:
         self.settings, self.layout = settings, settings.layout
         self.source = settings.source if isinstance(settings.source, Source) else None
         self.is_replayed = self.source is not None and not self.source.live
         self.has_ended = False
-        self.timeline, self._logged_to = Timeline(self.layout, note, shift, shift), next_sample
+        self.timeline, self._logged_to = Timeline(self.layout, note, next_sample, shift), logged_to
         self._lateness = Lateness()
         self._places, self._values = np.empty((4, 0)), np.empty((len(self.layout.channels), 0))
         self._has_start = self._has_times = False

@@ -30,6 +30,7 @@ class Observed:
 
     Attributes:
         raw: Windows by the main source's channels by samples, before any signal step, if anything needs that.
+        conditioned: The same after the steps that work along the stream.
         slow: What has one value a window: the side sources' channels, and the speed.
         side_samples: For each window and side source, the index of the reading used, or NaN where that is stale.
         follows_gap: Whether a window is the first after a gap.
@@ -38,6 +39,7 @@ class Observed:
     examples: Examples
     time: Array
     raw: Array
+    conditioned: Array
     slow: dict[str, Array]
     side_samples: Array
     follows_gap: Array
@@ -102,7 +104,7 @@ class Sorter:
         examples, slow = self._examples(windows, labels(windows.sample), raw, slow)
         follows_gap = np.arange(len(examples)) < self._is_after_gap
         self._is_after_gap &= not len(examples)
-        return Observed(examples, windows.time, raw, slow, side_samples, follows_gap)
+        return Observed(examples, windows.time, raw, windows.data, slow, side_samples, follows_gap)
 
     def cut_again(self, read: Callable[[int, int], Waveform | None], first: int, label: int) -> Examples | None:
         """A window from logged samples, in which what came from side sources is NaN.

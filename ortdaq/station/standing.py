@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ortdaq.analysis.drift import traits, usual_range
 from ortdaq.station.job import Job
@@ -27,7 +28,9 @@ class Standing:
     Attributes:
         version: The version that scores.
         baseline: The version that was accepted, or -1 while the data is trusted.
-        trusted_to: The sample at which trust ends, if a new baseline was asked for.
+        trusted_from: The sample at which a new baseline was asked for.
+        trusted_to: The sample at which its trust ends.
+        has_failed: Whether trust ended with nothing to make a baseline from.
         forgotten: Stretches of samples that are not to be learnt from again.
         best: The lowest error on the reference set since the baseline.
         typical: The baseline's score on normal data.
@@ -40,7 +43,9 @@ class Standing:
     number: int = 0
     version: int = 0
     baseline: int = -1
+    trusted_from: int = 0
     trusted_to: int | None = None
+    has_failed: bool = False
     forgotten: list[list[int]] = field(default_factory=list)
     best: float | None = None
     typical: float | None = None
@@ -85,10 +90,15 @@ def experience(job: Job, trained_on: Reservoir) -> dict[str, Any]:
     """A standing's `covered` and `usual`, from the windows in the training buffer."""
     if not len(trained_on):
         return {"covered": [], "usual": []}
-    points = trained_on.conditions.astype(float)
-    if job.conditions:
-        cells = np.floor(points / list(job.conditions.values()) * _CELLS_IN_A_TOLERANCE)
-        points = points[np.unique(cells, axis=0, return_index=True)[1]]
     most = min(_DRIFT_WINDOWS, max(32, _DRIFT_VALUES // int(np.prod(job.input_shape))))
     found = np.concatenate([traits(some.inputs) for some in trained_on.in_batches(8, most)])
-    return {"covered": points.tolist() if job.conditions else [], "usual": usual_range(found).tolist()}
+    return {"covered": thinned(job, trained_on.conditions), "usual": usual_range(found).tolist()}
+
+
+def thinned(job: Job, conditions: ArrayLike) -> list[list[float]]:
+    """Of the points in each small cell, the first."""
+    if not job.conditions:
+        return []
+    points = np.reshape(conditions, (-1, len(job.conditions))).astype(float)
+    cells = np.floor(points / list(job.conditions.values()) * _CELLS_IN_A_TOLERANCE)
+    return list(points[np.unique(cells, axis=0, return_index=True)[1]].tolist())

@@ -1,6 +1,7 @@
 """The blocks that steer an open station, from any thread."""
 
 import math
+import warnings
 
 from ortdaq.flow.interrupts import holding_ctrl_c
 from ortdaq.log.reader import LogReader
@@ -9,9 +10,10 @@ from ortdaq.station.history import History
 from ortdaq.station.job import class_index
 from ortdaq.station.learner import Learner
 from ortdaq.station.station import Station, core_of
+from ortdaq.station.versions import Earlier
 from ortdaq.wires.block import block
 from ortdaq.wires.checks import flag, number, whole
-from ortdaq.wires.errors import SettingError
+from ortdaq.wires.errors import OrtdaqWarning, SettingError
 
 
 @block
@@ -52,7 +54,7 @@ def set_baseline(station: Station, reason: str, *, seconds: float | None = None,
         samples, now, keep = _samples_to_trust(core, seconds), core.timeline.next_sample, flag("keep", keep)
         forget_to = now if samples and not keep else 0
         core.note("baseline", reason)
-        core.versions.start_baseline(now + samples, forget_to)
+        core.versions.start_baseline(now, samples, forgets=bool(forget_to))
         epoch, scorer = core.versions.epoch, core.versions.latest.scorer
 
         def start(learner: Learner) -> None:
@@ -88,21 +90,34 @@ def roll_back(station: Station, version: int) -> None:
     The windows that have come since that version leave the training buffer.
     """
     version = whole("version", version)
-    with (core := core_of(station)).lock, holding_ctrl_c():
-        if not core.learner:
-            raise SettingError("a station that only scores has no other version; open one with another model")
-        core_of(station).sync()
-    with LogReader(core.recorder.log.first_path) as log:
-        earlier = core.versions.look_up(History(log), version)
-    with core.lock, holding_ctrl_c():
-        now = core_of(station).timeline.next_sample
-        core.versions.roll_back(earlier, now)
-        epoch, (standing, scorer, _) = core.versions.epoch, earlier.in_force
+    if not (core := core_of(station)).learner:
+        raise SettingError("a station that only scores has no other version; open one with another model")
+    while True:  # the log is read without the lock, so that scoring goes on
+        with core.lock, holding_ctrl_c():
+            core_of(station).sync()
+            then, epoch = core.versions.latest.standing, core.versions.epoch
+        with LogReader(core.recorder.log.first_path) as log:
+            earlier = core.versions.look_up(History(log), version, then)
+        if earlier.in_force.scorer.untrained and core.parts.settings.gives_verdicts:
+            raise SettingError(f"version {version} is untrained, and could give no verdict; pick a later one")
+        with core.lock, holding_ctrl_c():
+            if (core_of(station).versions.latest.standing.baseline, core.versions.epoch) == (then.baseline, epoch):
+                _go_back(core, earlier)
+                break
+    if core.parts.settings.alarm.limits_score and version < (baseline := earlier.in_force.standing.baseline):
+        text = f"the limit is for version {baseline}, and may not suit version {version}; set a new baseline"
+        warnings.warn(text, OrtdaqWarning, stacklevel=3)
 
-        def go_back(learner: Learner) -> None:
-            learner.go_back(earlier.checkpoints[version])
-            learner.start_epoch(epoch, (earlier.sample, now), scorer, earlier.reference)
 
-        core.teach(go_back)
-        core.is_trust_over = standing.baseline >= 0
-        core.sync()
+def _go_back(core: Core, earlier: Earlier) -> None:
+    now, (standing, scorer, _) = core.timeline.next_sample, earlier.in_force
+    core.versions.roll_back(earlier, now)
+    epoch = core.versions.epoch
+
+    def go_back(learner: Learner) -> None:
+        learner.go_back(earlier.checkpoints[standing.version])
+        learner.start_epoch(epoch, (earlier.sample, now), scorer, earlier.reference)
+
+    core.teach(go_back)
+    core.is_trust_over = standing.baseline >= 0
+    core.sync()

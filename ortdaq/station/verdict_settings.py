@@ -43,6 +43,9 @@ class CheckSettings(Table):
 
 class StreamCheckSettings(CheckSettings):
     drift: bool = Field(True, description="Warn when the inputs move away from what was trained on.")
+    outside_seconds: Number | None = Field(
+        None, gt=0, description="After so long outside the trained range, windows are errors. By default never."
+    )
     silent_seconds: Number = Field(
         10.0, gt=0, description="A continuous live source with no samples so long is an error."
     )

@@ -11,16 +11,17 @@ import numpy as np
 from ortdaq.analysis.debouncing import calibrated
 from ortdaq.sessions.snapshot import Snapshot
 from ortdaq.station.history import History
+from ortdaq.station.judge import NO_BASELINE_REASON
 from ortdaq.station.learner import Version
 from ortdaq.station.parts import Parts, rate_settings
 from ortdaq.station.recorder import Recorder
 from ortdaq.station.reservoir import Examples
 from ortdaq.station.scorer import Scorer
-from ortdaq.station.standing import Standing
+from ortdaq.station.standing import Standing, thinned
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.errors import OrtdaqWarning
 
-_NO_BASELINE: dict[str, Any] = {"baseline": -1, "best": None, "typical": None, "limit": None, "limit_is_for": {}}
+_NO_BASELINE: dict[str, Any] = {"baseline": -1, "best": None, "typical": None, "limit": None, "has_failed": False}
 
 
 class InForce(NamedTuple):
@@ -78,12 +79,18 @@ class Versions:
             return
         changes: dict[str, Any] = {"version": number, "best": version.best}
         if standing.baseline < 0 or not settings.alarm.limits_score:  # else drift counts from the baseline
-            changes |= version.experience
+            covered = thinned(self._parts.job, [*standing.covered, *version.experience["covered"]])
+            changes |= version.experience | {"covered": covered}
         baseline = self.latest.baseline
         if outcome == "accepted":
-            changes |= {"baseline": number, "typical": version.best}
+            changes |= {"baseline": number, "typical": version.best, "has_failed": False}
             baseline = version.scorer if self._parts.holds_to_baseline else None
         self._change(InForce(replace(standing, **changes), version.scorer, baseline))
+
+    def fail_baseline(self, epoch: int) -> None:
+        if epoch == self.epoch:
+            self._note("refused", f"there is no baseline: {NO_BASELINE_REASON}")
+            self._change(self.latest._replace(standing=replace(self.latest.standing, has_failed=True)))
 
     def _change(self, new: InForce) -> None:
         self.latest = new = new._replace(standing=replace(new.standing, number=self.latest.standing.number + 1))
@@ -123,17 +130,19 @@ class Versions:
             warnings.warn(f"the limit is {text}; {remedy}", OrtdaqWarning, stacklevel=2)
         return len(taken)
 
-    def start_baseline(self, trusted_to: int, forget_to: int) -> None:
+    def start_baseline(self, now: int, samples: int, forgets: bool) -> None:
         """A station that only scores keeps its weights, and calibrates its limit anew."""
         self.epoch, self._normal_scores, standing = self.epoch + 1, [], self.latest.standing
         if self._parts.learner:
-            forgotten = [[0, forget_to]] if forget_to else standing.forgotten
-            standing = replace(standing, **_NO_BASELINE, trusted_to=trusted_to, forgotten=forgotten)
-        self._change(InForce(replace(standing, limit=None), self.latest.scorer, None))
+            standing = replace(standing, **_NO_BASELINE, trusted_to=now + samples)
+        if forgets:
+            standing = replace(standing, forgotten=[[0, now]], covered=[])
+            self._recorder.forget_examples()
+        self._change(InForce(replace(standing, limit=None, trusted_from=now), self.latest.scorer, None))
 
-    def look_up(self, history: History, version: int) -> Earlier:
+    def look_up(self, history: History, version: int, now: Standing) -> Earlier:
         """It is slow, and needs no lock. A version that had a baseline brings that back, with its limit."""
-        parts, now = self._parts, self.latest.standing
+        parts = self._parts
         snapshot, sample = history.checkpoint(version)
         then = history.standing_of(version)
         standing = then if then and 0 <= then.baseline != now.baseline else replace(now, version=version)
@@ -152,9 +161,10 @@ class Versions:
     def roll_back(self, earlier: Earlier, now: int) -> None:
         standing, before = earlier.in_force.standing, self.latest.standing
         self.epoch, self.refusals_in_a_row = self.epoch + 1, 0
-        if standing.baseline != before.baseline:
-            self._normal_scores = []
-        elif before.limit is not None:  # it may have been calibrated since the look-up
+        self._normal_scores = []
+        if (
+            standing.baseline == before.baseline and before.limit is not None
+        ):  # it may have been calibrated since the look-up
             standing = replace(standing, limit=before.limit, typical=before.typical, limit_is_for=before.limit_is_for)
         self._recorder.restore_checkpoints(earlier.checkpoints)
         self._note("rollback", f"from version {before.version} to version {standing.version}")

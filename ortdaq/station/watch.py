@@ -31,7 +31,11 @@ class Watch:
         self._verdicts: Counter[str] = Counter(dict.fromkeys(VERDICTS, 0))
         self._verdict, self._score, self._limit, self._reason = UNDECIDED, math.nan, math.nan, ""
         self.has_erred = self._is_silent = False
+<<<<<<< Updated upstream
         self.alarm_reason = ""
+=======
+        self._gaps = 0  # since the last window
+>>>>>>> Stashed changes
         self._heard: float | None = time.monotonic()
         self._recent: deque[Any] = deque(maxlen=_DRIFT_WINDOWS)
         self._drift, self._drift_from = "", 0
@@ -52,9 +56,22 @@ class Watch:
         finally:
             self._alarms.tell(Event(next_sample, math.nan, "error", text))
 
+    def note_gap(self, block: Waveform) -> None:
+        """The window after a gap is an error. If gaps come too thick for any window, that must show as well."""
+        settings, self._gaps = self._parts.settings, self._gaps + 1
+        if settings.gives_verdicts:
+            self.has_erred, self._verdict = True, ERROR
+            if self._gaps > settings.alarm.count and not self._is_silent:
+                self._go_blind(Event(block.first_sample, block.t0, "blind", "gaps leave no whole window"))
+
+    def _go_blind(self, event: Event) -> None:
+        self._is_silent, self.has_erred, self._verdict = True, True, ERROR
+        self._alarms.drive(True)
+        self._announce([event])
+
     def follow(self, results: Results, judgement: Judgement) -> None:
         """The line is set first, for it may stop the rig."""
-        was_silent, self._is_silent = self._is_silent, False
+        was_silent, self._is_silent, self._gaps = self._is_silent, False, 0
         events = [
             Event(int(results.sample[row]), float(results.time[row]), kind, text)
             for row, kind, text in judgement.notices
@@ -71,8 +88,12 @@ class Watch:
         for event in events:
             self._recorder.note(event.sample, event.time, event.kind, event.text)
             self._recorder.counts["alarms"] += event.kind == "alarm"
+<<<<<<< Updated upstream
             self._reason = event.text or self._reason
             self.alarm_reason = event.text if event.kind == "alarm" else self.alarm_reason
+=======
+            self._reason = event.text if event.text and event.kind != "drift" else self._reason
+>>>>>>> Stashed changes
         for event in events:
             self._alarms.tell(event)
 
@@ -84,9 +105,7 @@ class Watch:
         elif self._heard is not None and parts.settings.gives_verdicts and not self._is_silent:
             seconds = max(parts.settings.checks.silent_seconds, 3 * np.nan_to_num(parts.layout.dt))
             if now - self._heard > seconds:
-                self._is_silent, self.has_erred, self._verdict = True, True, ERROR
-                self._alarms.drive(True)
-                self._announce([Event(next_sample, math.nan, "blind", f"no sample has come for {seconds:g} s")])
+                self._go_blind(Event(next_sample, math.nan, "blind", f"no sample has come for {seconds:g} s"))
 
     def look_for_drift(self, results: Results, examples: Examples, standing: Standing) -> None:
         """New conditions have a verdict of their own, and are left out."""
@@ -104,7 +123,11 @@ class Watch:
                 self._recent.clear()
                 if drift.drifted and not self._drift:
                     self._drift = drift.reason
+<<<<<<< Updated upstream
                     self._recorder.note(sample, float(results.time[row]), "drift", drift.reason)
+=======
+                    self._announce([Event(sample, float(results.time[row]), "drift", drift.reason)])
+>>>>>>> Stashed changes
                     warn_of(drift)
                 elif not drift.distance.any():
                     self._drift = ""

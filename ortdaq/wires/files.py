@@ -71,7 +71,10 @@ def defined_in(path: str, member: str) -> Any:
     spec = importlib.util.spec_from_file_location(f"ortdaq_custom_{file.stem}", file)
     assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise SettingError(f'"{file}" cannot be run: {type(error).__name__}: {error}; correct that file') from error
     if not hasattr(module, member):
         raise SettingError(f'"{file}" defines no "{member}"')
     return getattr(module, member)

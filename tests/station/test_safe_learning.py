@@ -166,6 +166,10 @@ def test_rolling_back_undoes_a_baseline_that_was_set_on_a_fault(tmp_path):
         od.roll_back(station, good)
         assert verdicts(station, tone(2, 10, 2)).endswith("fff")
         assert (station.status.baseline, station.status.limit) == (good, limit)
+        with pytest.raises(od.OrtdaqError, match="untrained"):
+            od.roll_back(station, 0)
+        with pytest.warns(od.OrtdaqWarning, match="may not suit version 1"):
+            od.roll_back(station, 1)
 
 
 def test_a_new_baseline_lets_refused_weights_score(tmp_path):

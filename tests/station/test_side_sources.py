@@ -109,6 +109,30 @@ def test_a_crystals_drift_does_not_part_the_sources_in_a_month(ppm):
     assert abs(block.t0 - now) > 200
 
 
+def test_plain_readings_stay_in_step_after_a_resume(tmp_path):
+    for resume in (False, True):
+        with with_meter(tmp_path, resume=resume) as station:
+            od.process_waveform(station, np.full(8, 20), side_source="meter")
+            assert verdicts(station, tone(0, 25)) == "p" * 25
+
+
+def test_a_stale_meter_does_not_hide_another_channels_alarm(tmp_path):
+    sides = {"meter": {"source": METER, "stale_seconds": 0.01}}
+    with watcher(tmp_path, alarm={}, side_sources=sides, limits=[{"channel": "x", "high": 4}]) as station:
+        od.process_waveform(station, 50 * tone(0, 5))
+    assert set(table(tmp_path)["verdict"]) == {0} and station.status.outcome == "fail"
+
+
+def test_windows_from_before_a_new_baseline_are_not_learnt(tmp_path):
+    sides = {"meter": {"source": METER, "stale_seconds": 5, "align": "interpolate"}}
+    with watcher(tmp_path, side_sources=sides) as station:
+        od.process_waveform(station, tone(2, 20))
+        od.set_baseline(station, "repaired")
+        od.process_waveform(station, ramp(0, 20), side_source="meter")
+        od.process_waveform(station, tone(0, 20))
+    assert (table(tmp_path)["role"] > 0).tolist() == [False] * 20 + [True] * 20
+
+
 def test_replayed_sources_resume_in_step(tmp_path):
     def run(folder, seconds, resume=False):
         rig = {"paced": False, "speed_rpm": [[0, 900], [9, 3000]], "conditions": "healthy", "dwell_seconds": 0.16}
@@ -171,8 +195,10 @@ def test_order_tracking_gives_the_speed_and_knows_a_stopped_shaft_from_a_bad_tac
             od.process_waveform(station, turning(20 + second, 1000 * second))
         missed = turning(30, 0)
         missed[1, 490:570] = -1
-        assert [verdicts(station, block) for block in (turning(30, 0), turning(0, 0), missed)] == ["p", "o", "e"]
+        blocks = [turning(30, 0), turning(0, 0), missed, turning(30, 0), turning(30, 0) * [[1], [0]]]
+        assert [verdicts(station, block) for block in blocks] == ["p", "o", "e", "p", "e"]
         inputs = station._core.learner.reservoir.everything().inputs[:, 0]
     assert set(abs(np.fft.rfft(inputs)).argmax(1)) == {3 * 4}
     assert_allclose(table(tmp_path)["conditions"][:20, 0], 60 * np.arange(20, 40), rtol=1e-3)
     assert events(tmp_path, "outside")[0][1] == "a window has under 4 turns at speed 0 rpm"
+    assert ["stray" in text for _, text in events(tmp_path, "bad_data")] == [True, False]

@@ -1,5 +1,6 @@
 """Limits, alarms, bad data, operating conditions and baselines."""
 
+import shutil
 import time
 from dataclasses import replace
 
@@ -60,6 +61,41 @@ def test_a_gap_is_an_error_and_a_run_of_errors_is_told(tmp_path):
         assert not told
         assert verdicts(station, np.append(np.zeros(2 * WINDOW), tone(0, 2))) == "eepp"
     assert [(event.kind, event.text) for event in told] == [("blind", "x is flat"), ("cleared", "")]
+
+
+def test_gaps_that_leave_no_window_do_not_go_on_passing(tmp_path):
+    with watcher(tmp_path) as station:
+        od.process_waveform(station, tone(0, 201))
+        for first in range(4000, 4100, 20):
+            od.process_waveform(station, replace(LAYOUT, data=tone(0, 1)[:10], first_sample=first, t0=first / RATE))
+    assert (station.status.verdict, station.status.outcome) == ("error", "error")
+    assert events(tmp_path, "blind") == [(4020, "gaps leave no whole window")]
+
+
+def test_a_baseline_from_nothing_is_an_error_until_there_is_a_new_one(tmp_path):
+    with watcher(tmp_path) as station:
+        od.process_waveform(station, tone(0, 201))
+        od.set_training(station, False)
+        od.set_baseline(station, "while paused")
+        assert verdicts(station, tone(0, 202)).endswith("-ee") and "no baseline" in station.status.reason
+        od.set_training(station, True)
+        od.set_baseline(station, "again")
+        assert verdicts(station, tone(0, 202)).endswith("-pp")
+
+
+def test_a_crash_before_the_baseline_is_made_good_on_resuming(tmp_path):
+    with watcher(tmp_path / "a", learning={"version_steps": 10**6}, log={"sync_seconds": 0}) as station:
+        od.process_waveform(station, tone(0, 200))
+        shutil.copytree(tmp_path / "a", tmp_path / "crashed")
+    with watcher(tmp_path / "crashed", resume=True) as station:
+        assert verdicts(station, mixed("..x")) == "ppf"
+
+
+def test_a_model_whose_limit_was_never_calibrated_is_not_used_as_if_it_needed_none(tmp_path):
+    with watcher(tmp_path, alarm=CALIBRATED) as station:
+        od.process_waveform(station, tone(0, 210))
+    with pytest.raises(od.OrtdaqError, match="calibration_seconds"):
+        od.open_station(LAYOUT, tmp_path / "b", model=tmp_path / "model.onnx", train=False)
 
 
 def test_checks_can_excuse_a_channel_or_give_its_range(tmp_path):
@@ -162,6 +198,20 @@ def test_conditions_are_inputs_and_new_ones_are_outside_the_range(tmp_path):
         assert [verdicts(station, under(load, 1, 2)) for load in (30, 40)] == ["p", "o"]
 
 
+def test_a_long_time_outside_can_be_an_error_and_a_kept_baseline_adds_to_the_range(tmp_path):
+    settings = {"conditions": {"load": 3}, "checks": {"drift": False, "outside_seconds": 0.04}}
+    with watcher(tmp_path, TWO, {"limit": 1e9}, {"buffer_windows": 16}, **settings) as station:
+        for load in range(10, 110, 5):
+            od.process_waveform(station, under(load, 10))
+        assert verdicts(station, under(105, 1)) + verdicts(station, under(200, 4)) == "pooee"
+        od.set_baseline(station, "a higher load", keep=True)
+        od.process_waveform(station, under(200, 200))
+        assert {verdicts(station, under(load, 1, 1)) for load in (10, 15, 200)} == {"p"}
+        od.set_baseline(station, "only that load")
+        od.process_waveform(station, under(200, 200))
+        assert verdicts(station, under(10, 1, 1)) == "o"
+
+
 def test_a_condition_reaches_the_prediction(tmp_path):
     layout = od.Waveform(np.empty((3, 0)), 1 / RATE, ["x", "load", "y"])
     settings = {"task": "regress", "targets": "y", "conditions": {"load": 3}}
@@ -260,6 +310,10 @@ def test_the_exit_status_tells_the_outcome_and_a_file_names_its_function(tmp_pat
     assert done.exit_code == status, done.output
     assert ("told alarm" in done.output, "told blind" in done.output) == (status == 1, status == 2)
     if status == 1:
+        for code, expected in [("import no_such_module", 2), ("def note(event):\n    raise SystemExit", 1)]:
+            (tmp_path / "act.py").write_text(code, "utf-8")
+            options = ["--out", str(tmp_path / f"exit {expected}")]
+            assert CliRunner().invoke(main, ["run", str(tmp_path / "station.toml"), *options]).exit_code == expected
         again = ["--resume", "--new-baseline", "rebuilt"]
         CliRunner().invoke(main, ["run", str(tmp_path / "station.toml"), "--out", str(tmp_path / "run"), *again])
         assert events(tmp_path / "run", "baseline") == [(205 * WINDOW, "rebuilt")]

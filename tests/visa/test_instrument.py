@@ -253,7 +253,7 @@ def test_threads_get_their_own_replies(bench):
         ({"setup": 5}, "text or a list"),
         ({"timeout_seconds": 0}, "timeout_seconds must be at least"),
         ({"termination": "\\n"}, "double quotes"),
-        ({"attributes": {"timeout": 5}}, "set timeout itself"),
+        ({"attributes": {"timeout": 5}}, "set timeout_seconds itself"),
         ({"attributes": {"chunk_sise": 5}}, 'did you mean "chunk_size"'),
     ],
 )

@@ -9,7 +9,7 @@ from ortdaq.wires.checks import number
 from ortdaq.wires.errors import SettingError
 
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
-_MANAGED = ("timeout", "read_termination", "write_termination")
+_MANAGED = {"timeout": "timeout_seconds", "read_termination": "termination", "write_termination": "termination"}
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _attributes(given: object) -> dict[str, Any]:
                 f"attributes must map pyvisa's names to numbers or text, and has {name!r}: {value!r:.60}"
             )
         if name in _MANAGED:
-            raise SettingError(f'attributes cannot hold "{name}"; set {name.rpartition("_")[2]} itself')
+            raise SettingError(f'attributes cannot hold "{name}"; set {_MANAGED[name]} itself')
     return dict(given)
 
 
