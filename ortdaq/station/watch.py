@@ -31,11 +31,8 @@ class Watch:
         self._verdicts: Counter[str] = Counter(dict.fromkeys(VERDICTS, 0))
         self._verdict, self._score, self._limit, self._reason = UNDECIDED, math.nan, math.nan, ""
         self.has_erred = self._is_silent = False
-<<<<<<< Updated upstream
         self.alarm_reason = ""
-=======
         self._gaps = 0  # since the last window
->>>>>>> Stashed changes
         self._heard: float | None = time.monotonic()
         self._recent: deque[Any] = deque(maxlen=_DRIFT_WINDOWS)
         self._drift, self._drift_from = "", 0
@@ -88,12 +85,8 @@ class Watch:
         for event in events:
             self._recorder.note(event.sample, event.time, event.kind, event.text)
             self._recorder.counts["alarms"] += event.kind == "alarm"
-<<<<<<< Updated upstream
-            self._reason = event.text or self._reason
             self.alarm_reason = event.text if event.kind == "alarm" else self.alarm_reason
-=======
             self._reason = event.text if event.text and event.kind != "drift" else self._reason
->>>>>>> Stashed changes
         for event in events:
             self._alarms.tell(event)
 
@@ -123,11 +116,7 @@ class Watch:
                 self._recent.clear()
                 if drift.drifted and not self._drift:
                     self._drift = drift.reason
-<<<<<<< Updated upstream
-                    self._recorder.note(sample, float(results.time[row]), "drift", drift.reason)
-=======
                     self._announce([Event(sample, float(results.time[row]), "drift", drift.reason)])
->>>>>>> Stashed changes
                     warn_of(drift)
                 elif not drift.distance.any():
                     self._drift = ""
