@@ -9,8 +9,9 @@ import numpy as np
 from ortdaq.analysis.debouncing import Debounce
 from ortdaq.analysis.drift import TRAITS
 from ortdaq.analysis.ordinary_limits import OrdinaryLimit
-from ortdaq.analysis.soundness import DEFECTS, FLAT, NO_READING
+from ortdaq.analysis.soundness import FLAT, NO_READING
 from ortdaq.analysis.verdicts import ERROR, FAIL, MARGINAL, OUTSIDE, PASS, UNDECIDED
+from ortdaq.station.findings import Findings
 from ortdaq.station.job import SPEED, Job, class_index, units_by_name
 from ortdaq.station.reservoir import sound_rows
 from ortdaq.station.results import (
@@ -35,8 +36,6 @@ from ortdaq.wires.arrays import Array
 from ortdaq.wires.errors import SettingError
 from ortdaq.wires.waveform import Waveform, channel_rows
 
-NO_BASELINE_REASON = "no window was fit to learn from; check the data, and set a new baseline"
-
 
 class Notice(NamedTuple):
     """An event at one of the windows."""
@@ -52,19 +51,6 @@ class Judgement:
     cause: Array
     limit: float
     notices: list[Notice]
-
-
-@dataclass(frozen=True, eq=False)
-class _Case:
-    """What the reasons are worded from."""
-
-    observed: Observed
-    scores: Scores
-    baseline_score: Array
-    limit: float
-    bound: float
-    defects: Array
-    measured: list[Array]
 
 
 class Judge:
@@ -121,16 +107,17 @@ class Judge:
             samples = observed.raw[:, channel_rows(self._checked, self._layout.channels)]
             defects = settings.checks.defects(samples, self._checked, self._steady)
         measured = [self._measured(one, observed) for one in self._limits]
-        case = _Case(observed, scores, baseline_score, limit, bound, defects, measured)
+        too_slow = self._is_too_slow(observed)
+        rules = self._job, settings, self._units, self._limits, self._checked, limit, bound
+        case = Findings(*rules, observed, scores, baseline_score, defects, measured, too_slow)
 
         is_by_model = (state == SCORED) & bool(self._classes or not math.isnan(limit))
         has_range = standing.baseline >= 0 or not settings.alarm.limits_score
-        too_slow = self._is_too_slow(observed)
         outside = too_slow | (standing.is_outside(self._job, observed.examples.conditions) & has_range)
         unread = [(state == BAD_DATA) & ~too_slow, is_by_model & np.isnan(scores.score) & (not math.isnan(limit))]
         unread += [np.isnan(values) for values in (*measured, *observed.slow.values()) if settings.gives_verdicts]
         is_broken = self._is_broken(case)
-        findings = [  # the first that applies is the cause
+        causes = [  # the first that applies is the cause
             (np.isnan(observed.side_samples).any(1), STALE),
             (defects.any(1), np.where(defects, defects, GAP).min(1, initial=GAP).astype(int)),
             (np.any(unread, axis=0), NO_READING),
@@ -147,15 +134,15 @@ class Judge:
             (baseline_score > bound, BASELINE),
             (np.isin(scores.predicted, self._classes), CLASS),
         ]
-        cause = np.select(*zip(*findings, strict=True)).astype(np.uint8)
+        cause = np.select(*zip(*causes, strict=True)).astype(np.uint8)
         needs_model = settings.alarm.limits_score or self._classes or not self._limits
         sound = np.where(is_by_model | (not needs_model), PASS, UNDECIDED)
         verdict = np.select([cause == 0, cause <= STALE, cause == CONDITIONS], [sound, ERROR, OUTSIDE], MARGINAL)
         notices = self._debounce(verdict, cause, is_broken, case) if settings.gives_verdicts else []
         return Judgement(verdict.astype(np.uint8), cause, limit, notices)
 
-    def _is_broken(self, case: _Case) -> Array:
-        """Where an ordinary limit is broken by a channel that lives. One sensor's fault must not hide another's alarm."""
+    def _is_broken(self, case: Findings) -> Array:
+        """Where a channel that lives breaks an ordinary limit. One sensor's fault must not hide another's alarm."""
         is_flat = dict(zip(self._checked, case.defects.T == FLAT, strict=True))
         found = np.zeros(len(case.defects), bool)
         for limit, values in zip(self._limits, case.measured, strict=True):
@@ -189,7 +176,7 @@ class Judge:
             return observed.slow[limit.channel]
         return limit.measured(observed.raw[:, self._layout.channels.index(limit.channel)], self._layout.dt)
 
-    def _debounce(self, verdict: Array, cause: Array, is_broken: Array, case: _Case) -> list[Notice]:
+    def _debounce(self, verdict: Array, cause: Array, is_broken: Array, case: Findings) -> list[Notice]:
         """Turns verdicts into FAIL while an alarm is on. A window that tells nothing neither raises one nor ends it."""
         notices: list[Notice] = []
         if not cause.any() and all(one.is_quiet for one in (self._over, self._bad, self._outside)):
@@ -202,45 +189,9 @@ class Judge:
                 begun["outside"] = self._outside.add(found == OUTSIDE) and not was_outside
             if found not in (ERROR, OUTSIDE) and self._over.add(found == MARGINAL):
                 verdict[row], begun["alarm"] = FAIL, not was_over
-            notices += [Notice(row, kind, self._reason(cause[row], row, case)) for kind in begun if begun[kind]]
+            notices += [Notice(row, kind, case.reason(cause[row], row)) for kind in begun if begun[kind]]
             if found == ERROR and is_broken[row] and self._over.add(True) and not was_over:
-                notices.append(Notice(row, "alarm", self._reason(ORDINARY, row, case)))
+                notices.append(Notice(row, "alarm", case.reason(ORDINARY, row)))
             if (was_over or was_blind) and not self.is_alarming:
                 notices.append(Notice(row, "cleared", ""))
         return notices
-
-    def _reason(self, cause: int, row: int, case: _Case) -> str:
-        job, scores, observed = self._job, case.scores, case.observed
-        if cause == STALE:
-            name = list(self._settings.side_sources)[np.isnan(observed.side_samples[row]).argmax()]
-            return f'"{name}" has had no reading for {self._settings.side_sources[name].stale_seconds:g} s'
-        if cause < GAP:
-            named = [name for name, defect in zip(self._checked, case.defects[row], strict=True) if defect == cause]
-            named += [name for name, values in observed.slow.items() if np.isnan(values[row])]
-            if named == [SPEED] and job.tachometer:
-                return "the tachometer has a bad sample, or a missed or stray pulse"
-            return f"{named[0] if named else 'the window'} is {DEFECTS[cause]}"
-        if cause == ORDINARY:
-            pairs = zip(self._limits, (values[row] for values in case.measured), strict=True)
-            return "; ".join(
-                one.complaint(v, self._units[one.channel]) for one, v in pairs if not (one.holds(v) or np.isnan(v))
-            )
-        if cause == CONDITIONS:
-            values = dict(zip(job.conditions, observed.examples.conditions[row], strict=True))
-            values |= {SPEED: observed.slow[SPEED][row]} if job.tachometer else {}
-            at = " and ".join(f"{name} {value:.4g} {self._units[name]}".strip() for name, value in values.items())
-            is_too_slow = self._is_too_slow(observed)[row]
-            return f"{f'a window has under {job.revolutions} turns' if is_too_slow else 'nothing was trained'} at {at}"
-        if cause == SCORE:
-            worst = f", most of all in {job.channels[scores.values[row].argmax()]}" if job.task == "anomaly" else ""
-            return f"the score {scores.score[row]:.4g} is over its limit of {case.limit:.4g}{worst}"
-        if cause == BASELINE:
-            return f"the baseline's score {case.baseline_score[row]:.4g} is over its bound of {case.bound:.4g}"
-        if cause == CLASS:
-            return f'the class is "{job.classes[scores.predicted[row]]}"'
-        return {
-            GAP: "samples were lost",
-            NO_PULSES: "the tachometer gives no pulses, though the rig seems to run",
-            NO_BASELINE: f"there is no baseline: {NO_BASELINE_REASON}",
-            LONG_OUTSIDE: "the conditions have been outside the trained range for longer than checks.outside_seconds",
-        }[cause]

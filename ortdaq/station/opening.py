@@ -51,6 +51,10 @@ def open_station_from_file(path: PathLike, folder: PathLike, *, resume: bool = F
         resume: Go on from the run's last checkpoint, in its next file.
     """
     tables = read_station_file(path)
+    if "recipes" in tables or "data_set" in tables:
+        raise SettingError(
+            f'"{path}" describes an end-of-line test; use ortdaq commission, validate or test, or open_line'
+        )
     source_table = tables.pop("source", None)
     settings = station_settings(tables)
     with ExitStack() as owned:

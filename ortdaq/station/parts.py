@@ -163,8 +163,9 @@ def rate_settings(settings: StationSettings, job: Job) -> dict[str, float]:
 
 def model_to_keep(scoring: bytes, standing: Standing, settings: StationSettings, job: Job) -> bytes:
     """What `model.onnx` holds: the model that scores, with its limit and its trained range."""
-    if (limit := settings.alarm.limit) is not None:
-        standing = replace(standing, limit=limit, limit_is_for=rate_settings(settings, job))
+    if settings.alarm.limit is not None or (settings.alarm.limits_score and standing.limit is None):
+        # A limit that is still to be calibrated is named too, lest the model be used as if it needed none.
+        standing = replace(standing, limit=settings.alarm.limit, limit_is_for=rate_settings(settings, job))
     model = onnx.load_from_string(scoring)
     helper.set_model_props(model, protos.metadata_of(model) | standing.metadata())
     return bytes(model.SerializeToString())

@@ -10,8 +10,8 @@ import numpy as np
 
 from ortdaq.analysis.debouncing import calibrated
 from ortdaq.sessions.snapshot import Snapshot
+from ortdaq.station.findings import NO_BASELINE_REASON
 from ortdaq.station.history import History
-from ortdaq.station.judge import NO_BASELINE_REASON
 from ortdaq.station.learner import Version
 from ortdaq.station.parts import Parts, rate_settings
 from ortdaq.station.recorder import Recorder
@@ -89,7 +89,7 @@ class Versions:
 
     def fail_baseline(self, epoch: int) -> None:
         if epoch == self.epoch:
-            self._note("refused", f"there is no baseline: {NO_BASELINE_REASON}")
+            self._note("refused", NO_BASELINE_REASON)
             self._change(self.latest._replace(standing=replace(self.latest.standing, has_failed=True)))
 
     def _change(self, new: InForce) -> None:

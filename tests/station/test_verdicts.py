@@ -3,6 +3,7 @@
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -203,7 +204,7 @@ def test_a_long_time_outside_can_be_an_error_and_a_kept_baseline_adds_to_the_ran
     with watcher(tmp_path, TWO, {"limit": 1e9}, {"buffer_windows": 16}, **settings) as station:
         for load in range(10, 110, 5):
             od.process_waveform(station, under(load, 10))
-        assert verdicts(station, under(105, 1)) + verdicts(station, under(200, 4)) == "pooee"
+        assert verdicts(station, under(10, 1)) + verdicts(station, under(200, 4)) == "pooee"
         od.set_baseline(station, "a higher load", keep=True)
         od.process_waveform(station, under(200, 200))
         assert {verdicts(station, under(load, 1, 1)) for load in (10, 15, 200)} == {"p"}
@@ -282,6 +283,11 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(tmp_pa
     with pytest.raises(od.OrtdaqError, match=words):
         watcher(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_lines_file_is_not_run_as_a_station(tmp_path):
+    with pytest.raises(od.OrtdaqError, match="use ortdaq commission"):
+        od.open_station_from_file(Path(__file__).parents[2] / "examples/motor_line.toml", tmp_path)
 
 
 STATION = """
