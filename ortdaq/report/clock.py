@@ -1,0 +1,116 @@
+"""When each sample of a station's run was taken, along the run and in UTC.
+
+A result's own `time` counts from its source's start, which is another with each replayed file, record and resumption.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ortdaq.log.reader import LogReader
+from ortdaq.log.segments import NO_START, source_path
+from ortdaq.report.events import samples_of
+from ortdaq.report.markup import Figure, count, duration
+from ortdaq.report.reading import pieces
+from ortdaq.station.records import SOURCE, TREND, last_reach
+from ortdaq.wires.arrays import Array
+
+_UNEVEN_KNOTS = 100_000
+_FEW_PAUSES = 100
+_SCALES = ((86_400, "days"), (3600, "hours"), (60, "minutes"))
+
+
+class Clock:
+    """Holds the samples at which the time base changes. A place is a distance along the plots' axis.
+
+    Attributes:
+        first, stop: The run's first sample, and one past its last.
+        seconds: From the one to the other, with all pauses; or NaN if the source has neither a rate nor times.
+        length: The place of the run's end. It is in seconds, or else in samples.
+        skips_pauses: Whether places leave out the pauses, because a few long ones would leave little else to see.
+    """
+
+    def __init__(self, log: LogReader) -> None:
+        self._dt, reach = log.sources[SOURCE].dt, last_reach(log)
+        self.first, self.stop = max(reach.first_sample, 0), reach.sample
+        self._samples, self._starts, self._times = _knots(log, self._dt, self.first)
+        self._start_changes = _start_changes(self._samples, self._starts, samples_of(log, ("record", "resume")))
+        self.has_seconds = not math.isnan(self._dt) or bool(np.isfinite(self._times[1:]).any())
+
+        known = self._starts != NO_START
+        between = np.where(known[1:] == known[:-1], np.diff(np.where(known, self._starts, 0)) / 1e6, np.nan)
+        recorded = np.diff(self._samples) * np.nan_to_num(self._dt)
+        steps = np.fmax(between + np.diff(self._times), recorded)
+        self._elapsed = np.concatenate([[0], np.cumsum(steps)])
+        total = float(self.elapsed(np.array([self.stop]))[0])
+        self.seconds = total if self.has_seconds else math.nan
+        pauses = np.count_nonzero(steps - recorded > total / 1000)
+        self.skips_pauses = bool((self.stop - self.first) * self._dt < total / 2 and 0 < pauses <= _FEW_PAUSES)
+        self.length = float(self.places(np.array([self.stop]))[0]) or 1.0
+        self.scale, unit = next((one for one in _SCALES if self.length >= 10 * one[0]), (1, "seconds"))
+        self.label = f"Recorded {unit}, without the pauses" if self.skips_pauses else f"Time in {unit}"
+        if not self.has_seconds:
+            self.scale, self.label = 1, "Samples"
+
+    def _knot(self, samples: Array) -> Array:
+        return np.maximum(np.searchsorted(self._samples, samples, "right") - 1, 0)
+
+    def elapsed(self, samples: Array) -> Array:
+        """Seconds since the run's first sample, or else samples."""
+        if not self.has_seconds:
+            return np.asarray(samples - self.first, float)
+        if math.isnan(self._dt):
+            return np.asarray(np.interp(samples, self._samples, self._elapsed))
+        knot = self._knot(samples)
+        return np.asarray(np.maximum(self._elapsed[knot] + (samples - self._samples[knot]) * self._dt, 0))
+
+    def places(self, samples: Array) -> Array:
+        return np.asarray((samples - self.first) * self._dt) if self.skips_pauses else self.elapsed(samples)
+
+    def starts(self, samples: Array) -> Array:
+        """The microseconds since 1970 that each sample's `time` counts from, or NO_START."""
+        changes, starts = self._start_changes
+        return np.asarray(starts[np.maximum(np.searchsorted(changes, samples, "right") - 1, 0)])
+
+    def utc(self, sample: int) -> float:
+        """Seconds since 1970, or NaN."""
+        at = np.array([sample])
+        knot = self._knot(at)[0]
+        if self._starts[knot] == NO_START:
+            return math.nan
+        return float(self._starts[knot] / 1e6 + self._times[knot] + self.elapsed(at)[0] - self._elapsed[knot])
+
+    def text(self, sample: int) -> Figure:
+        """The sample's place, as the plots have it."""
+        place = float(self.places(np.array([sample]))[0])
+        return duration(place) if self.has_seconds else Figure(f"{count(place)} samples")
+
+
+def _knots(log: LogReader, dt: float, first: int) -> Sequence[Array]:
+    """The sample, start and time of the segments, and of the rows of the trend on each side of a change."""
+    found = [
+        part.whole_table(f"{source_path(SOURCE)}/segments", ["first_sample", "start", "t0"])
+        for part in log.parts
+        if SOURCE in part.sources
+    ]
+    for _, piece in pieces(log, TREND, ["sample", "start", "time"]):
+        samples, starts, times = piece["sample"], piece["start"], piece["time"]
+        changes = (starts[1:] != starts[:-1]) | (abs(np.diff(times) - np.diff(samples) * dt) > dt / 2)
+        kept = np.append(changes, True) | np.insert(changes, 0, True)
+        kept[:: log.length(TREND) // _UNEVEN_KNOTS + 1] |= math.isnan(dt)
+        found.append([samples[kept], starts[kept], times[kept]])
+    found.append([np.array([first]), np.array([NO_START]), np.array([math.nan])])
+    samples, starts, times = map(np.concatenate, zip(*found, strict=True))
+    order = np.unique(samples, return_index=True)[1]
+    return samples[order], starts[order], times[order]
+
+
+def _start_changes(samples: Array, starts: Array, seams: Array) -> tuple[Array, Array]:
+    """A record whose samples were not kept may begin inside an interval of the trend. Its start is then not known."""
+    seams = seams[~np.isin(seams, samples)]
+    after = np.searchsorted(samples, seams)
+    is_unchanged = starts[np.maximum(after - 1, 0)] == np.append(starts, NO_START)[after]
+    return np.insert(samples, after[~is_unchanged], seams[~is_unchanged]), np.insert(
+        starts, after[~is_unchanged], NO_START
+    )

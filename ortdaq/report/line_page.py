@@ -1,0 +1,148 @@
+"""The report on a production line's log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from ortdaq.line.logged_units import logged_recipe, logged_units
+from ortdaq.line.results import UnitResult
+from ortdaq.log.reader import LogReader
+from ortdaq.report.line_sections import Tests, measurements_section, scores_section, worst_section
+from ortdaq.report.markup import (
+    NOTHING,
+    Figure,
+    Html,
+    badge,
+    count,
+    counted,
+    duration,
+    note,
+    number,
+    pairs,
+    percent,
+    section,
+    table,
+    tag,
+    utc,
+)
+from ortdaq.report.page import banner, header, tiles, verdict_counts
+from ortdaq.report.reading import origin
+from ortdaq.report.settings_section import files_section, settings_list
+
+_VERDICTS, _GOOD = ("pass", "marginal", "fail", "error"), ("pass", "marginal")
+_HASH_LETTERS = 8
+
+
+def line_page(log: LogReader, name: str) -> list[Html]:
+    units, origins = logged_units(log), [origin(part) for part in log.parts]
+    results = [unit.result for unit in units]
+    by_variant: dict[str, Tests] = defaultdict(list)
+    for test, result in enumerate(results, 1):
+        by_variant[result.variant].append((test, result))
+    tested = f"{_time(results[0])} to {_time(results[-1])}" if results else ""
+    counts = Counter(result.verdict for result in results)
+    return [
+        header("ortdaq line report", name, [("Run ID", log.run_id), ("Tested (UTC)", tested)]),
+        _outcome(results),
+        _tiles(results),
+        verdict_counts({verdict: counts[verdict] for verdict in _VERDICTS}),
+        _yields(by_variant),
+        scores_section(by_variant, len(results)),
+        measurements_section(by_variant, len(results)),
+        worst_section(log, units),
+        _units(results),
+        _recipes(log, results),
+        files_section(log, origins),
+    ]
+
+
+def _time(result: UnitResult) -> Figure:
+    return utc(datetime.fromisoformat(result.time).timestamp())
+
+
+def _histories(results: Sequence[UnitResult]) -> list[list[str]]:
+    """Each unit's verdicts, without its errors, which say nothing of it."""
+    units: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        units.setdefault((result.variant, result.serial), []).extend({result.verdict} - {"error"})
+    return list(units.values())
+
+
+def _yield(histories: Sequence[list[str]], test: int) -> tuple[int, int]:
+    """How many units passed their first or last test, and of how many."""
+    return sum(history[test] in _GOOD for history in histories if history), sum(map(bool, histories))
+
+
+def _outcome(results: Sequence[UnitResult]) -> Html:
+    if not results:
+        return banner("undecided", "No units", "The line was opened, and has tested nothing.")
+    histories = _histories(results)
+    passed, judged = _yield(histories, -1)
+    failed, unjudged = judged - passed, len(histories) - judged
+    retested = sum(history[0] == "fail" and history[-1] in _GOOD for history in histories if history)
+    return banner(
+        "fail" if failed else "error" if unjudged else "pass",
+        f"{passed:,} of {counted(len(histories), 'unit')} passed",
+        f"{counted(failed, 'unit')} failed." * bool(failed),
+        f"{counted(unjudged, 'unit')} had only errors, and must be tested again." * bool(unjudged),
+        f"{counted(retested, 'unit')} passed only when tested again." * bool(retested),
+        "A unit counts by its last test that was not an error.",
+    )
+
+
+def _tiles(results: Sequence[UnitResult]) -> Html:
+    histories, times = _histories(results), [datetime.fromisoformat(one.time) for one in (*results[:1], *results[-1:])]
+    passed, judged = _yield(histories, 0)
+    return tiles(
+        [
+            ("Units", count(len(histories)), f"in {counted(len(results), 'test')}"),
+            ("First-pass yield", percent(passed, judged), f"{passed:,} of {judged:,} that were judged"),
+            ("Variants", count(len({result.variant for result in results})), ""),
+            ("Duration", duration((times[1] - times[0]).total_seconds()) if times else NOTHING, "first test to last"),
+        ]
+    )
+
+
+def _yields(by_variant: dict[str, Tests]) -> Html:
+    rows = []
+    for variant, tests in sorted(by_variant.items()):
+        histories, counts = _histories([one for _, one in tests]), Counter(one.verdict for _, one in tests)
+        numbers = map(count, [len(histories), len(tests), *(counts[verdict] for verdict in _VERDICTS)])
+        rows.append((variant, *numbers, *(percent(*_yield(histories, test)) for test in (0, -1))))
+    heads = ["Variant", "Units", "Tests", *map(str.capitalize, _VERDICTS), "First-pass yield", "Final yield"]
+    words = "The verdicts count tests. The yields count units, take marginal as a pass, and leave out errors."
+    return section("Yield by variant", table(heads, rows, "yields"), note(words * bool(rows)))
+
+
+def _units(results: Sequence[UnitResult]) -> Html:
+    rows = [
+        (
+            *(count(test), one.serial, one.variant, _time(one), badge(one.verdict), number(one.score)),
+            *(number(one.limit), tag("span", _recipe_name(one.revision, one.recipe_hash), css="word"), one.reason),
+        )
+        for test, one in enumerate(results, 1)
+    ]
+    heads = ["Test", "Serial", "Variant", "UTC", "Verdict", "Score", "Limit", "Recipe", "Reason"]
+    return section("Every unit", table(heads, rows, "units"))
+
+
+def _recipe_name(revision: int, recipe_hash: str) -> str:
+    return f"r{revision}-{recipe_hash[:_HASH_LETTERS]}" if recipe_hash else NOTHING
+
+
+def _recipes(log: LogReader, results: Sequence[UnitResult]) -> Html:
+    parts = []
+    for recipe_hash, tests in Counter(result.recipe_hash for result in results if result.recipe_hash).items():
+        recipe = logged_recipe(log, recipe_hash).contents
+        facts = [
+            *[("Tests", count(tests)), ("Made", recipe.created), ("Limit", number(recipe.limit))],
+            *[
+                ("Marginal from", number(recipe.marginal_limit)),
+                ("Trained on", counted(len(recipe.trained_on), "unit")),
+            ],
+            *[("Calibrated on", counted(len(recipe.calibrated_on), "unit")), ("SHA-256", recipe_hash)],
+        ]
+        settings = {"layout": recipe.layout.model_dump(), **recipe.settings.model_dump()}
+        title = tag("h3", f"{recipe.variant}, {_recipe_name(recipe.revision, recipe_hash)}")
+        parts.append(tag("article", title, pairs(facts, "facts"), settings_list(settings)))
+    return section("Recipes and settings", *parts)

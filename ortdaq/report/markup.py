@@ -1,0 +1,116 @@
+"""HTML in which any plain string is text. Only what `tag` has made is taken as markup."""
+
+import html
+import math
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timezone
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_EMPTY_TAGS = ("img", "meta")
+NOTHING = "\N{EN DASH}"
+
+
+class Html(str):
+    """Markup, which is not escaped again."""
+
+
+class Figure(str):
+    """The text of a number, which a table sets to the right."""
+
+
+def escaped(text: str) -> str:
+    """Control characters, and those that turn the direction of what follows, are shown by their codes."""
+    if isinstance(text, Html):
+        return text
+    return html.escape(_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text))
+
+
+def joined(parts: Iterable[str]) -> Html:
+    return Html("".join(map(escaped, parts)))
+
+
+def tag(element: str, /, *children: str, **attributes: str) -> Html:
+    """`css` stands for the attribute "class"."""
+    stated = "".join(
+        f' {"class" if name == "css" else name.replace("_", "-")}="{escaped(str.__str__(value))}"'
+        for name, value in attributes.items()
+        if value
+    )
+    return Html(f"<{element}{stated}>" + ("" if element in _EMPTY_TAGS else f"{joined(children)}</{element}>"))
+
+
+def section(title: str, *children: str) -> Html:
+    """Nothing, if it would be empty."""
+    name = title.lower().replace(" ", "-")
+    return tag("section", tag("h2", title), *children, id=name) if any(children) else Html()
+
+
+def note(text: str) -> Html:
+    return tag("p", text, css="note") if text else Html()
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]], name: str = "") -> Html:
+    """Nothing, if there are no rows."""
+    rows = list(rows)
+    if not rows:
+        return Html()
+    sides = ["n" * any(isinstance(cell, Figure) for cell in column) for column in zip(*rows, strict=True)]
+
+    def line(element: str, cells: Sequence[str]) -> Html:
+        return tag("tr", *(tag(element, cell, css=side) for cell, side in zip(cells, sides, strict=True)))
+
+    return tag("table", tag("thead", line("th", heads)), tag("tbody", *(line("td", row) for row in rows)), id=name)
+
+
+def pairs(items: Iterable[tuple[str, str]], css: str) -> Html:
+    return tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in items if value), css=css)
+
+
+def badge(verdict: str) -> Html:
+    return tag("span", verdict, css=f"badge {verdict.split()[0]}")
+
+
+def shortened(text: str, most: int = 80) -> str:
+    """Keeps the end too, where long names tend to differ."""
+    return text if len(text) <= most else f"{text[: most - most // 4 - 1]}…{text[-(most // 4) :]}"
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def count(value: float) -> Figure:
+    return Figure(f"{int(value):,}")
+
+
+def counted(value: float, noun: str) -> str:
+    return f"{count(value)} {noun}{'s' * int(value != 1)}"
+
+
+def number(value: float) -> Figure:
+    return Figure(NOTHING if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}")
+
+
+def percent(part: float, whole: float) -> Figure:
+    """Only all is 100%, and only none is 0%."""
+    if not whole:
+        return Figure(NOTHING)
+    text = f"{part / whole:.1%}"
+    return Figure(">99.9%" if text == "100.0%" and part < whole else "<0.1%" if text == "0.0%" and part else text)
+
+
+def utc(seconds: float) -> Figure:
+    try:
+        return Figure(f"{datetime.fromtimestamp(seconds, timezone.utc):%Y-%m-%d %H:%M:%S}")
+    except (OSError, OverflowError, ValueError):
+        return Figure(NOTHING)
+
+
+def duration(seconds: float) -> Figure:
+    if seconds < 600:
+        return Figure(f"{seconds:.4g} s")
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    return Figure(f"{days} d " * bool(days) + f"{hours} h " * bool(days or hours) + f"{minutes} min {rest} s")

@@ -1,0 +1,133 @@
+"""How well a station's model did: the confusion matrix, the residuals, or each channel's scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ortdaq.report.markup import (
+    Html,
+    count,
+    counted,
+    joined,
+    note,
+    number,
+    percent,
+    section,
+    shortened,
+    table,
+    tag,
+    with_unit,
+)
+from ortdaq.report.pictures import COLOURS, HALF, new_axes, picture
+from ortdaq.report.tallies import ONLY_SCORED, Tally
+from ortdaq.station.job import Job
+from ortdaq.wires.arrays import Array
+
+_NAMED_COLUMNS, _MATRIX_CLASSES, _MISTAKES, TARGETS = 8, 60, 10, 4
+
+
+def figures(job: Job, tally: Tally) -> list[tuple[str, str]]:
+    if job.task == "classify":
+        return [("Accuracy", percent(np.trace(tally.matrix), tally.windows))]
+    if job.task == "anomaly":
+        return [("Mean score", number(tally.total_score / tally.windows)), ("Highest", number(tally.highest_score))]
+    named = zip(job.targets[:TARGETS], job.target_units, tally.rms, strict=False)
+    return [(with_unit(f"RMS error of {shortened(name, 40)}", unit), number(rms)) for name, unit, rms in named]
+
+
+def figures_table(job: Job, tallies: Sequence[Tally]) -> Html:
+    if not tallies:
+        return Html()
+    rows = [
+        [
+            tag("b", one.kind.name, css="word"),
+            one.kind.meaning,
+            count(one.windows),
+            *(text for _, text in figures(job, one)),
+        ]
+        for one in tallies
+    ]
+    heads = ["Windows", "Which they are", "Labelled" if job.classes else "Count"]
+    return table([*heads, *(name for name, _ in figures(job, tallies[0]))], rows, "figures")
+
+
+def quality_section(job: Job, tallies: Sequence[Tally]) -> Html:
+    """For the first kind of window, which is the fairest, and for those that were only scored if they are more."""
+    title, draw = {
+        "classify": ("Confusion matrix", _confusion),
+        "regress": ("Residuals", _residuals),
+        "anomaly": ("Scores by channel", _channels),
+    }[job.task]
+    if job.task == "anomaly" and len(job.channels) == 1:
+        return Html()
+    shown = [
+        *tallies[:1],
+        *(one for one in tallies[1:] if one.kind == ONLY_SCORED and one.windows > tallies[0].windows),
+    ]
+    parts = [joined([tag("h3", f"{one.kind.name}: {counted(one.windows, 'window')}"), draw(job, one)]) for one in shown]
+    return section(title, *parts)
+
+
+def _confusion(job: Job, tally: Tally) -> Html:
+    matrix, is_dense = tally.matrix, len(job.classes) > _NAMED_COLUMNS
+    names = [f"{at + 1}. " * is_dense + shortened(name, 40 if is_dense else 80) for at, name in enumerate(job.classes)]
+    totals = matrix.sum(1)
+    if len(names) > _MATRIX_CLASSES:
+        rows = zip(names, map(count, totals), map(percent, matrix.diagonal(), totals), strict=True)
+        why = note(f"A matrix of more than {_MATRIX_CLASSES} classes is not drawn.")
+        return joined([why, table(["Label", "Windows", "Recall"], rows), _mistakes(names, matrix)])
+    heads = [tag("th", str(at + 1) if is_dense else name) for at, name in enumerate(names)]
+    head = tag("tr", tag("th"), *heads, tag("th", "Windows", css="n"), tag("th", "Recall", css="n"))
+    lines = [
+        tag(
+            "tr",
+            tag("th", name),
+            *(_cell(found, totals[label], label == at) for at, found in enumerate(matrix[label].tolist())),
+            *(
+                tag("td", text, css="n")
+                for text in (count(totals[label]), percent(matrix[label, label], totals[label]))
+            ),
+        )
+        for label, name in enumerate(names)
+    ]
+    grid = tag("table", tag("thead", head), tag("tbody", *lines), css="matrix" + " dense" * (len(names) > 14))
+    words = note("Each row is a label, and each column a prediction. A cell is shaded by its share of its row.")
+    return joined([words, tag("div", grid, css="scroll"), _mistakes(names, matrix) if is_dense else ""])
+
+
+def _cell(found: int, total: int, is_right: bool) -> Html:
+    shade = 1 + int(found > total / 10) + int(found > total / 2)
+    return tag("td", count(found), css=f"{'right' if is_right else 'wrong'}{shade}") if found else tag("td")
+
+
+def _mistakes(names: Sequence[str], matrix: Array) -> Html:
+    wrong = matrix - np.diag(matrix.diagonal())
+    cells = zip(*np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:_MISTAKES], wrong.shape), strict=True)
+    rows = [(names[label], names[taken], count(wrong[label, taken])) for label, taken in cells if wrong[label, taken]]
+    return table(["The commonest mistakes: the label", "Taken for", "Windows"], rows)
+
+
+def _residuals(job: Job, tally: Tally) -> Html:
+    names = [with_unit(shortened(name), unit) for name, unit in zip(job.targets, job.target_units, strict=True)]
+    columns = (map(number, values) for values in (tally.rms, tally.sums / tally.windows, tally.largest))
+    parts = [table(["Target", "RMS error", "Mean residual", "Largest error"], zip(names, *columns, strict=True))]
+    predicted, actual = (tally.points.rows[name].astype(float) for name in ("values", "actual"))
+    for at, name in enumerate(names[:TARGETS]):
+        scatter, histogram = new_axes(HALF, 1.8, "Measured"), new_axes(HALF, 1.8, "Predicted less measured")
+        scatter.plot(*[[actual[:, at].min(), actual[:, at].max()]] * 2, color=COLOURS["quiet"])
+        scatter.scatter(actual[:, at], predicted[:, at], 7, COLOURS["signal"], alpha=0.6, linewidths=0, rasterized=True)
+        residuals = predicted[:, at] - actual[:, at]
+        edges = np.linspace(-1, 1, 42) * (abs(residuals).max() or 1)
+        histogram.stairs(*np.histogram(residuals, edges), fill=True, color=COLOURS["signal"])
+        both = picture(scatter, f"Predicted {name}", {"quiet": "no error"}), picture(histogram, "Windows by residual")
+        parts.append(tag("div", *both, css="halves"))
+    words = f"The plots show a random {len(actual):,} of the windows. " * (len(actual) < tally.windows)
+    return joined([*parts, note(words + f"Only the first {TARGETS} targets are drawn." * (len(names) > TARGETS))])
+
+
+def _channels(job: Job, tally: Tally) -> Html:
+    rows = [
+        (shortened(job.channels[at]), number(tally.sums[at] / tally.windows), number(tally.largest[at]))
+        for at in np.argsort(-tally.largest, kind="stable")
+    ]
+    return table(["Channel", "Mean score", "Highest score"], rows)

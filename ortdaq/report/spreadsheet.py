@@ -1,0 +1,158 @@
+"""A log's results as a CSV file that Excel opens rightly."""
+
+import codecs
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ortdaq.line.logged_units import logged_units
+from ortdaq.line.unit_log import UNITS
+from ortdaq.log.part import Part
+from ortdaq.log.reader import LogReader
+from ortdaq.log.segments import NO_START
+from ortdaq.report.clock import Clock
+from ortdaq.report.destination import destination
+from ortdaq.report.markup import with_unit
+from ortdaq.report.measurements import by_name
+from ortdaq.report.reading import Piece, attribute, is_of_a_line, pieces
+from ortdaq.station.records import RESULTS
+from ortdaq.wires.arrays import Array
+from ortdaq.wires.block import block
+from ortdaq.wires.errors import OrtdaqWarning, SettingError
+from ortdaq.wires.files import PathLike, replacing
+from ortdaq.wires.reference import opened
+
+_SEPARATORS = {",": ",", ";": ";", "\t": "\t", "tab": "\t", "|": "|"}
+_OPENING = codecs.BOM_UTF8 + rb"(sample(.)time \(s\)\2utc\2verdict\2|serial(.)serial as text\3)"
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")  # Excel takes the full-width signs too
+_EXCEL_ROWS = 2**20
+_PIECE_CELLS, _PIECE_UNITS = 2**17, 2**12
+_TEXTS = {"variant": "variant", "time": "utc", "verdict": "verdict", "reason": "reason", "channel": "channel"}
+_NUMBERS = {
+    "score": "score",
+    "limit": "limit",
+    "marginal_limit": "marginal limit",
+    "band_low": "band low (Hz)",
+    "band_high": "band high (Hz)",
+    "speed_rpm": "mean speed (rpm)",
+    "revision": "recipe revision",
+}
+Columns = list[tuple[str, Array | list[str]]]
+
+
+@block
+def export_results(log: LogReader, path: PathLike, *, separator: str = ",", decimal: str = ".") -> None:
+    """Writes a CSV file with a row for each window of a station's log, or for each unit of a line's.
+
+    It replaces no file but an earlier export.
+
+    Args:
+        separator: ",", ";", "|" or "tab". Excel expects ";" where the decimal mark is a comma.
+        decimal: The decimal mark: "." or ",".
+    """
+    cells, file = Cells(separator, decimal), spreadsheet_path(opened(log, LogReader), path)
+    table, tables = (UNITS, _of_units(log)) if is_of_a_line(log) else (RESULTS, _of_windows(log))
+    with replacing(file) as draft, draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as out:
+        out.write(cells.lines([[cells.text(name)] for name, _ in next(tables)]))
+        for columns in tables:
+            out.write(cells.lines([cells.column(values) for _, values in columns]))
+    if log.length(table) >= _EXCEL_ROWS:
+        message = f'"{file}" has {log.length(table):,} rows, and Excel shows only the first {_EXCEL_ROWS - 1:,}'
+        warnings.warn(message, OrtdaqWarning, stacklevel=3)
+
+
+def spreadsheet_path(log: LogReader, path: PathLike) -> Path:
+    return destination("spreadsheet", log, path, (".csv", ".tsv", ".txt"), _OPENING)
+
+
+class Cells:
+    """Turns columns into the text of their cells."""
+
+    def __init__(self, separator: str, decimal: str) -> None:
+        if not isinstance(separator, str) or separator not in _SEPARATORS:
+            raise SettingError(f'separator must be ",", ";", "|" or "tab", and is {separator!r:.60}')
+        if decimal not in (".", ","):
+            raise SettingError(f'decimal must be "." or ",", and is {decimal!r:.60}')
+        if separator == decimal:
+            raise SettingError('a comma cannot be both the separator and the decimal mark; set the separator to ";"')
+        self._separator, self._decimal = _SEPARATORS[separator], decimal
+
+    def text(self, text: str) -> str:
+        text = "'" * bool(_FORMULA.match(text)) + text.replace("\0", r"\x00")
+        return '"' + text.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', text) else text
+
+    def column(self, values: Array | list[str]) -> list[str]:
+        """A number has the fewest digits that give it back exactly. NaN is an empty cell."""
+        if isinstance(values, list):
+            cells = {text: self.text(text) for text in set(values)}
+            return [cells[text] for text in values]
+        texts = values.astype(str)
+        if values.dtype.kind == "M":
+            return list(np.where(np.isnat(values), "", np.char.add(texts, "Z")).tolist())
+        texts[np.isnan(values)], texts[values == -np.inf] = "", "'-inf"
+        return list(texts.tolist()) if self._decimal == "." else [text.replace(".", ",") for text in texts.tolist()]
+
+    def lines(self, columns: Sequence[list[str]]) -> str:
+        return "".join(self._separator.join(row) + "\r\n" for row in zip(*columns, strict=True))
+
+
+def _of_windows(log: LogReader) -> Iterator[Columns]:
+    """The first has no rows, and is there for its names."""
+    clock = Clock(log)
+    yield _window_columns(log.parts[-1], {str(name): rows for name, rows in log.read(RESULTS, 0, 0).items()}, clock)
+    for part, piece in pieces(log, RESULTS, values=_PIECE_CELLS):
+        yield _window_columns(part, piece, clock)
+
+
+def _window_columns(part: Part, piece: Piece, clock: Clock) -> Columns:
+    def named(*columns: str) -> Columns:
+        """The index -1 is none."""
+        names = {column: np.array([*attribute(part, column), ""], object) for column in columns if column in piece}
+        return [(column, names[column][piece[column]].tolist()) for column in names]
+
+    def spread(column: str, prefix: str, units_of: str = "") -> Columns:
+        names = attribute(part, column)
+        units = attribute(part, units_of or column, "units") or [""] * len(names)
+        return [(with_unit(prefix + name, units[at]), piece[column][:, at]) for at, name in enumerate(names)]
+
+    starts, times = clock.starts(piece["sample"]), piece["time"]
+    is_known = (starts != NO_START) & np.isfinite(times)
+    microseconds = np.where(is_known, starts + np.rint(np.where(is_known, times, 0) * 1e6).astype(np.int64), NO_START)
+    values = "probability of " if "predicted" in piece else "predicted " if "actual" in piece else "score of "
+    return [
+        *[("sample", piece["sample"]), ("time (s)", times), ("utc", microseconds.astype("datetime64[us]"))],
+        *named("verdict", "cause"),
+        *[(name, piece[name]) for name in ("score", "limit")],
+        *named("label", "predicted"),
+        *spread("values", values, "actual"),
+        *spread("actual", "actual "),
+        *spread("conditions", "condition "),
+        *named("state", "role"),
+        *[("version", piece["version"]), ("baseline score", piece["baseline_score"])],
+    ]
+
+
+def _of_units(log: LogReader) -> Iterator[Columns]:
+    """Excel takes "00123" for 123 however it is quoted, so a second column has it with a sign in front."""
+    units = [unit.result for unit in logged_units(log)]
+    measured = [by_name(unit.measurements) for unit in units]
+    keys = list(dict.fromkeys(key for found in measured for key in found))
+    for rows in [slice(0), *(slice(first, first + _PIECE_UNITS) for first in range(0, len(units), _PIECE_UNITS))]:
+        some = units[rows]
+        columns: Columns = [
+            ("serial", [one.serial for one in some]),
+            ("serial as text", [f"#{u.serial}" for u in some]),
+        ]
+        columns += [(name, [getattr(one, field) for one in some]) for field, name in _TEXTS.items()]
+        columns += [(name, np.array([getattr(one, field) for one in some])) for field, name in _NUMBERS.items()]
+        columns.append(("recipe hash", [f"sha256:{one.recipe_hash}" * bool(one.recipe_hash) for one in some]))
+        for key in keys:
+            found = [one.get(key) for one in measured[rows]]
+            columns.append((key, np.array([one.value if one else np.nan for one in found])))
+            for side in "low", "high":
+                limits = np.array([getattr(one, side) if one else np.nan for one in found])
+                columns.append((f"{key} {side} limit", np.where(np.isfinite(limits), limits, np.nan)))
+        yield columns

@@ -1,0 +1,138 @@
+"""The report on a station's run."""
+
+import math
+from collections.abc import Sequence
+
+from ortdaq.analysis.verdicts import ERROR, FAIL, OUTSIDE, PASS, UNDECIDED, VERDICTS
+from ortdaq.log.reader import LogReader
+from ortdaq.report.course_section import course_section
+from ortdaq.report.last_weights import scored_again
+from ortdaq.report.markup import (
+    NOTHING,
+    Html,
+    count,
+    counted,
+    duration,
+    note,
+    number,
+    section,
+    shortened,
+    table,
+    tag,
+    utc,
+    with_unit,
+)
+from ortdaq.report.page import banner, header, tiles, verdict_counts
+from ortdaq.report.quality_section import figures, figures_table, quality_section
+from ortdaq.report.reading import Origin, origin
+from ortdaq.report.run import EVENTS_AT_EACH_END, Run
+from ortdaq.report.settings_section import files_section, settings_section
+from ortdaq.report.survey import Survey
+from ortdaq.report.tallies import Tally
+from ortdaq.report.training_section import training_section
+from ortdaq.report.worst_section import worst_section
+from ortdaq.station.results import BAD_DATA, UNTRAINED
+
+_TASKS = {"classify": "classifier", "anomaly": "anomaly detector", "regress": "regression"}
+
+
+def station_page(log: LogReader, name: str) -> list[Html]:
+    run, origins = Run(log), [origin(part) for part in log.parts]
+    survey = Survey(run)
+    tallies = [one for one in (scored_again(run, survey), *survey.tallies.values()) if one and one.windows]
+    counts = dict(zip(VERDICTS, survey.verdicts.sum(1).tolist(), strict=True))
+    return [
+        header(f"ortdaq station report · {_TASKS[run.job.task]}", name, _facts(run, origins)),
+        _outcome(run, survey),
+        _tiles(run, survey, tallies),
+        verdict_counts(counts) if run.gives_verdicts or counts["undecided"] < survey.windows else Html(),
+        figures_table(run.job, tallies),
+        course_section(run, survey),
+        training_section(run),
+        quality_section(run.job, tallies),
+        worst_section(run, survey),
+        _events(run),
+        _sources(log),
+        settings_section(log, run.settings),
+        files_section(log, origins),
+    ]
+
+
+def _facts(run: Run, origins: Sequence[Origin]) -> list[tuple[str, str]]:
+    clock = run.clock
+    first, last = clock.utc(clock.first), clock.utc(max(clock.stop - 1, 0))
+    taken = "" if math.isnan(first + last) else f"{utc(first)} to {utc(last)}"
+    logged = f"{utc(origins[0].begun)} to {utc(origins[-1].written)}"
+    return [("Run ID", run.log.run_id), ("Measured (UTC)", taken), ("Logged (UTC)", logged)]
+
+
+def _outcome(run: Run, survey: Survey) -> Html:
+    """As a station's status has it, but over all of the run's files."""
+    events, verdicts = run.events, survey.verdicts.sum(1)
+    erred = events.counts["error"] or events.counts["blind"] or (run.gives_verdicts and verdicts[ERROR])
+    quiet = PASS if verdicts[PASS] else OUTSIDE if verdicts[OUTSIDE] else UNDECIDED
+    outcome = FAIL if events.counts["alarm"] else ERROR if erred else quiet
+    headline, findings = VERDICTS[outcome].capitalize(), []
+    for what, kinds in ("alarm", ["alarm"]), ("error", ["error", "blind", "bad_data"]):
+        if found := events.kept(*kinds):
+            findings.append(f"The first {what} was at {run.clock.text(found[0].at)}: {shortened(found[0].text, 300)}.")
+    if outcome == PASS:
+        findings.append(f"{counted(verdicts[PASS], 'window')} passed, with no alarm and no error.")
+    elif not survey.windows:
+        findings.append("The log has no results: no window was cut.")
+    elif outcome == UNDECIDED and not run.gives_verdicts:
+        headline = "No verdict"
+        findings.append("The station had no limit to judge by.")
+    elif outcome in (UNDECIDED, OUTSIDE):
+        why = "the station was still learning or calibrating" if outcome == UNDECIDED else "the conditions were new"
+        findings.append(f"No window could be judged: {why}.")
+    if drifts := events.kept("drift"):
+        findings.append(f"The inputs drifted, first at {run.clock.text(drifts[0].at)}.")
+    if events.crashes:
+        findings.append(f"The run was resumed {counted(events.crashes, 'time')} without having been closed.")
+    if not events.is_closed:
+        headline += " so far" * (outcome == PASS)
+        findings.append("The run has not been closed: it is still going, or was killed. This is up to its last commit.")
+    return banner(VERDICTS[outcome], headline, *findings)
+
+
+def _tiles(run: Run, survey: Survey, tallies: Sequence[Tally]) -> Html:
+    clock, counts = run.clock, run.events.counts
+    samples = counted(clock.stop - clock.first, "sample")
+    unscored = [(survey.states[UNTRAINED], "before any training"), (survey.states[BAD_DATA], "with bad data")]
+    items = [
+        ("Duration", duration(clock.seconds), samples) if clock.has_seconds else ("Length", samples, "with no rate"),
+        ("Windows", count(survey.windows), ", ".join(f"{count(found)} {what}" for found, what in unscored if found)),
+        (
+            "Gaps",
+            count(counts["gap"] + counts["side_gap"]),
+            f"{counts['side_gap']:,} in side sources" * bool(counts["side_gap"]),
+        ),
+        ("Alarms", count(counts["alarm"]), ""),
+    ]
+    for tally in tallies[:1]:
+        items.append((*figures(run.job, tally)[0], f"on {count(tally.windows)} {tally.kind.phrase}"))
+    return tiles(items)
+
+
+def _events(run: Run) -> Html:
+    events, clock = run.events, run.clock
+    kept = events.kept()
+    times = [utc(clock.utc(entry.at)) for entry in kept]
+    has_utc = any(time != NOTHING for time in times)
+    rows = [
+        (clock.text(entry.at), *[time] * has_utc, count(entry.sample), tag("b", entry.kind, css="word"), entry.text)
+        for entry, time in zip(kept, times, strict=True)
+    ]
+    cut = [f'{found:,} "{kind}"' for kind, found in events.counts.items() if found > 2 * EVENTS_AT_EACH_END]
+    words = f"Of {', '.join(cut)} events, only the first and the last {EVENTS_AT_EACH_END} of a kind are listed."
+    heads = ["At", *["UTC"] * has_utc, "Sample", "Kind", "Text"]
+    return section("Events", note(words * bool(cut)), table(heads, rows, "event-list"))
+
+
+def _sources(log: LogReader) -> Html:
+    rows = [
+        (name, ", ".join(map(with_unit, map(shortened, layout.channels), layout.units)), number(layout.rate))
+        for name, layout in log.sources.items()
+    ]
+    return section("Sources", table(["Source", "Channels", "Samples a second"], rows))

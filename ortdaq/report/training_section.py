@@ -1,0 +1,83 @@
+"""The training curves, with what became of each version of the weights."""
+
+import re
+
+import numpy as np
+
+from ortdaq.report.decimation import BINS, Envelope, bins_of
+from ortdaq.report.events import entries
+from ortdaq.report.markup import Html, count, note, number, pairs, section
+from ortdaq.report.pictures import WIDE, draw_envelope, lanes, logarithmic_if_wide, new_axes, picture
+from ortdaq.report.reading import pieces
+from ortdaq.report.run import Run
+from ortdaq.station.records import CHECKPOINTS, LOSSES, last_reach
+from ortdaq.wires.arrays import Array
+
+_CURVES = {"loss": ("Loss", 1.8), "learning_rate": ("Learning rate", 0.6), "grad_norm": ("Gradient norm", 0.8)}
+_MARKS = {
+    "promoted": ("promoted", "pass"),
+    "refused": ("refused", "fail"),
+    "accepted": ("baseline", "undecided"),
+    "rollback": ("roll-back", "marginal"),
+}
+
+
+def training_section(run: Run) -> Html:
+    """The axis counts the steps that were taken, because a step's own number goes back with a roll-back."""
+    steps = run.log.length(LOSSES) if LOSSES in run.log.tables else 0
+    if not steps:
+        return Html()
+    curves, taken, skipped = Envelope(steps, len(_CURVES)), 0, 0
+    for _, piece in pieces(run.log, LOSSES, [*_CURVES, "skipped"]):
+        values = np.column_stack([piece[name] for name in _CURVES])
+        curves.add(taken + np.arange(1, len(values) + 1), np.where(np.isfinite(values), values, np.nan))
+        taken, skipped = taken + len(values), skipped + int(np.count_nonzero(piece["skipped"]))
+    facts = [
+        ("Steps", count(steps)),
+        ("Last loss", number(run.log.read(LOSSES, -1, columns=["loss"])["loss"].item())),
+        ("Steps skipped, as not finite", count(skipped)),
+        ("Windows skipped, for lack of time", count(last_reach(run.log).skipped_windows)),
+    ]
+    counts = {"promoted": "Promotions", "refused": "Refusals", "accepted": "Baselines", "rollback": "Roll-backs"}
+    facts += [(name, count(run.events.counts[kind])) for kind, name in counts.items()]
+
+    plots = []
+    for column, (caption, height) in enumerate(_CURVES.values()):
+        if curves.has(column):
+            axes = new_axes(WIDE, height, "Steps taken")
+            draw_envelope(axes, curves, column)
+            axes.set_xlim(0, steps)
+            if caption != "Learning rate":
+                logarithmic_if_wide(axes, curves.high[:, column], 4)
+            plots.append(picture(axes, caption))
+    kinds, places = _versions(run)
+    rows = [
+        (*words, np.bincount(bins_of(places[kinds == kind], steps), minlength=BINS) > 0)
+        for kind, words in _MARKS.items()
+        if kind in kinds
+    ]
+    plots[1:1] = [picture(lanes(rows, steps), "Versions of the weights")] if rows else []
+    return section(
+        "Training", pairs(facts, "facts"), *plots, note("The loss is on the batch that each step learnt from.")
+    )
+
+
+def _versions(run: Run) -> tuple[Array, Array]:
+    """The kind of each event, and how many steps had been taken by then.
+
+    The last steps all have one sample, so a version's step tells how far back among those it was made.
+    """
+    found = [entry for entry in entries(run.log) if entry.kind in _MARKS]
+    newest_windows = np.array([entry.sample - run.sorter.span for entry in found], np.int64)
+    taken, last_steps = np.zeros((2, len(found)), np.int64)
+    reached = -1
+    for _, piece in pieces(run.log, LOSSES, ["sample", "step"]):
+        samples = np.maximum.accumulate(np.maximum(piece["sample"], reached))
+        reached, before = samples[-1], np.searchsorted(samples, newest_windows, "right")
+        taken, last_steps = taken + before, np.where(before, piece["step"][before - 1], last_steps)
+    checkpoints = run.log.read(CHECKPOINTS, columns=["version", "step"])
+    steps = dict(zip(checkpoints["version"].tolist(), checkpoints["step"].tolist(), strict=True))
+    for at, entry in enumerate(found):
+        if (named := re.match(r"version (\d+):", entry.text)) and int(named[1]) in steps:
+            taken[at] -= max(last_steps[at] - steps[int(named[1])], 0)
+    return np.array([entry.kind for entry in found], str), taken

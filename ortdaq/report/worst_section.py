@@ -1,0 +1,73 @@
+"""The worst windows of a station's run, with their samples."""
+
+import numpy as np
+
+from ortdaq.analysis.verdicts import ERROR, UNDECIDED, VERDICTS
+from ortdaq.report.markup import NOTHING, Html, badge, note, number, pairs, section, shortened, tag, utc, with_unit
+from ortdaq.report.run import Run
+from ortdaq.report.signals import signal_pictures
+from ortdaq.report.survey import Survey
+from ortdaq.station.records import RESULTS, SOURCE
+from ortdaq.station.results import CAUSES, ROLES
+from ortdaq.wires.arrays import Array
+from ortdaq.wires.waveform import Waveform
+
+MOST, _CHANNELS, _NAMED_VALUES = 8, 2, 4
+_ORDERS = {
+    "classify": "Alarms come first, then the surest mistakes, then the windows that the model was least sure of.",
+    "anomaly": "Windows over a limit come first, then the highest scores.",
+    "regress": "Windows over a limit come first, then the largest errors.",
+}
+
+
+def worst_section(run: Run, survey: Survey) -> Html:
+    errors = [] if survey.episodes.first_error is None else [survey.episodes.first_error]
+    rows = survey.episodes.worst(MOST - len(errors)) + errors
+    words = f"One from each episode. {_ORDERS[run.job.task]}" + " The last is the first error." * len(errors)
+    return section("Worst windows", note(words * bool(rows)), *(_card(run, row) for row in rows))
+
+
+def _card(run: Run, row: int) -> Html:
+    result = {str(name): rows[0] for name, rows in run.log.read(RESULTS, row, row + 1).items()}
+    sample, verdict = int(result["sample"]), int(result["verdict"])
+    marks = [" ", badge(VERDICTS[verdict])] * (verdict != UNDECIDED)
+    title = tag("h3", f"At {run.clock.text(sample)}", *marks)
+    facts = [("First sample", f"{sample:,}"), ("UTC", utc(run.clock.utc(sample))), *_findings(run, result)]
+    facts += [("Cause", CAUSES[result["cause"]]), ("Role", ROLES[result["role"]]), ("Version", str(result["version"]))]
+    window = run.log.read_samples(SOURCE, sample, run.sorter.span)
+    signals = [note("Its raw samples were not kept.")] if window is None else _signals(run, window, result)
+    return tag("article", title, pairs((fact for fact in facts if fact[1] != NOTHING), "facts"), *signals)
+
+
+def _findings(run: Run, result: dict[str, Array]) -> list[tuple[str, str]]:
+    job, values = run.job, result["values"]
+    found: list[tuple[str, str]] = [
+        ("Score", number(float(result["score"]))),
+        ("Limit", number(float(result["limit"]))),
+    ]
+    if job.task == "classify":
+        classes = [("Label", int(result["label"])), ("Predicted", int(result["predicted"]))]
+        found = [
+            (what, shortened(job.classes[at]) + f" ({values[at]:.1%})" * bool(np.isfinite(values[at])))
+            for what, at in classes
+            if at >= 0
+        ]
+    if job.task == "regress":
+        for at in np.argsort(-abs(values - result["actual"]))[:_NAMED_VALUES]:
+            both = f"{number(values[at])} predicted, {number(result['actual'][at])} measured"
+            found.append((with_unit(shortened(job.targets[at]), job.target_units[at]), both))
+    conditions = zip(job.conditions, job.condition_units, result.get("conditions", ()), strict=True)
+    return found + [(with_unit(shortened(name), unit), number(value)) for name, unit, value in conditions]
+
+
+def _signals(run: Run, window: Waveform, result: dict[str, Array]) -> list[Html]:
+    channels, which = run.job.channels, "the first"
+    if result["verdict"] == ERROR:
+        data = window.pick(channels).data.astype(float)
+        order, which = np.argsort(np.isfinite(data).all(1) & (data != data[:, :1]).any(1), kind="stable"), "only"
+    elif run.job.task == "anomaly":
+        order, which = np.argsort(-result["values"], kind="stable"), "the highest-scoring"
+    else:
+        order = np.arange(len(channels))
+    left_out = f"These are {which} {_CHANNELS} of the model's {len(channels)} channels." * (len(channels) > _CHANNELS)
+    return [*(signal_pictures(window.pick([channels[at]])) for at in order[:_CHANNELS]), note(left_out)]
