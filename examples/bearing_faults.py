@@ -6,6 +6,7 @@ FOLDER holds a MAT file for each condition. The first 70% of each is replayed th
 which leaves the last 30% to judge OUT/model.onnx by.
 """
 
+import math
 import sys
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def main(folder: str, out: str) -> None:
             task="classify",
             model="cnn",
             window={"size": 2048, "hop": 149},  # a prime hop shows each fault at every phase of the model's strides
-            learning={"steps_per_window": 0.15, "final_steps": 600, "hold_out": 0.1},
+            learning={"seconds": math.inf, "steps_per_window": 0.15, "final_steps": 600, "hold_out": 0.1},
         ) as station,
     ):
         od.run_station(station)

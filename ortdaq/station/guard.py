@@ -35,8 +35,9 @@ class Guard:
         self._scoring: tuple[Scorer, Figure] | None = None
 
     def has_enough(self, held_out: Reservoir, trained_on: Reservoir) -> bool:
-        """Whether each class that was trained on has the held-out windows for a reference set."""
-        return bool((held_out.held >= min(self._fewest, held_out.share))[trained_on.held > 0].all())
+        """Whether half the classes met, and two at least, have enough held out. A rare one must not bar the check."""
+        needed = max(min(2, len(held_out.held)), trained_on.classes_held / 2)
+        return bool(np.count_nonzero(held_out.held >= min(self._fewest, held_out.share)) >= needed)
 
     def accept(self, scorer: Scorer, held_out: Reservoir) -> str:
         self.hold_to(scorer, held_out.some_of(range(len(held_out.held)), self._most))
@@ -52,11 +53,12 @@ class Guard:
             self.best = min(error, math.inf if best is None else best) if math.isfinite(error) else None
 
     def add_new_classes(self, held_out: Reservoir) -> Examples | None:
-        """A class that is first met after the baseline adds its first windows. Without them it could not be learnt."""
+        """A class that the baseline had little or nothing of adds its first windows. Else it could not be learnt."""
         if not self._job.classes or self.reference is None or self._scoring is None or not len(self.reference):
             return None
-        ready = np.flatnonzero(held_out.held >= min(self._fewest, held_out.share))
-        added = held_out.some_of(np.setdiff1d(ready, self.reference.labels).tolist(), self._most)
+        lacking = np.bincount(self.reference.labels, minlength=len(self._job.classes)) < self._fewest
+        found = held_out.some_of(np.flatnonzero(lacking).tolist(), self._fewest)
+        added = found[~np.isin(found.sample, self.reference.sample)]
         if not len(added):
             return None
         self.hold_to(self._scoring[0], Examples.joined(self.reference, added))

@@ -101,12 +101,15 @@ class Watch:
                 self._go_blind(Event(next_sample, math.nan, "blind", f"no sample has come for {seconds:g} s"))
 
     def look_for_drift(self, results: Results, examples: Examples, standing: Standing) -> None:
-        """New conditions have a verdict of their own, and are left out."""
+        """New conditions have a verdict of their own, and are left out. So is what is being learnt as it comes."""
         if not (self._parts.settings.checks.drift and standing.usual and standing.baseline >= 0):
             self._recent.clear()
             self._drift = ""
             return
-        for row in np.flatnonzero((results.state == SCORED) & ~np.isin(results.verdict, (ERROR, OUTSIDE))).tolist():
+        counts = (results.state == SCORED) & (results.verdict != ERROR) & (results.verdict != OUTSIDE)
+        if self._parts.settings.keeps_learning and not self._parts.settings.alarm.limits_score:
+            counts &= (results.label < 0) & (self._parts.job.task == "classify")
+        for row in np.flatnonzero(counts).tolist():
             if (sample := int(results.sample[row])) < self._drift_from:
                 continue
             self._drift_from = sample + self._drift_step

@@ -103,12 +103,20 @@ def test_a_change_that_the_weights_have_learnt_passes_only_within_the_allowance(
         assert set(found) == {verdict}
 
 
-def test_a_class_that_comes_after_the_baseline_is_still_learnt(tmp_path):
+@pytest.mark.parametrize("windows", [20, 150])
+def test_a_class_that_comes_after_the_baseline_is_still_learnt(tmp_path, windows):
     with small_station(tmp_path, classes=["a", "b", "c"]) as station:
         teach(station, 150)
         assert station.status.baseline > 0
-        teach(station, 150, [2])
+        teach(station, windows, [2])
     assert [accuracy(tmp_path, kind) for kind in range(3)] == [1, 1, 1]
+
+
+def test_a_rare_class_does_not_keep_the_baseline_from_coming(tmp_path):
+    with small_station(tmp_path, classes=["a", "b", "c"]) as station:
+        teach(station, 10, [2])
+        teach(station, 150)
+        assert station.status.baseline > 0
 
 
 def swap_labels(station, windows=300):
