@@ -5,6 +5,7 @@ import math
 import signal
 import time
 from collections import deque
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from ortdaq.cli.panel_options import Address, announce
 from ortdaq.log.chain import FIRST_NAME
+from ortdaq.panel.serving import open_panel
 from ortdaq.station.blocks import run_station
 from ortdaq.station.station import Station, core_of
 from ortdaq.station.status import StationStatus
@@ -72,14 +75,19 @@ class _Progress:
             click.echo("  ".join(parts))
 
 
-def run_and_report(station: Station, seconds: float | None, new_baseline: str | None = None) -> int:
+def run_and_report(
+    station: Station, seconds: float | None, new_baseline: str | None = None, panel: Address | None = None
+) -> int:
     """Gives the exit status. Ctrl-C and a request to terminate both end the run cleanly, with no final steps."""
     core = core_of(station)
     judges = core.parts.settings.gives_verdicts
     usual = {number: signal.signal(number, lambda *_: core.cut_short()) for number in _STOP_SIGNALS}
     try:
-        with Live(console=Console(), auto_refresh=False, transient=True) as live, station:
+        with ExitStack() as outlasting, Live(console=Console(), auto_refresh=False, transient=True) as live, station:
             click.echo(f"Logging to {station.status.log}. Ctrl-C stops.")
+            if panel:
+                opened = outlasting.enter_context(open_panel(station, host=panel.host, port=panel.port))
+                announce(opened.url, live.console.is_terminal)
             if new_baseline is not None:
                 set_baseline(station, new_baseline)
             run_station(station, seconds, progress=_Progress(live, judges))

@@ -1,0 +1,65 @@
+// The lamp, the meters, the readings and the events.
+
+import { $, clock, count, counted, duration, element, figure, list, prefixed, write } from "./texts.js";
+
+export function showLamp({ colour, word, reason }, activity) {
+  $("#lamp").dataset.colour = colour;
+  $("#lamp-word").dataset.length = word.length > 10 ? "long" : word.length > 5 ? "medium" : "short";
+  write($("#lamp-word"), word);
+  write($("#lamp-reason"), reason);
+  write($("#activity"), activity);
+  document.body.dataset.activity = activity;
+  document.title = `${word} · ortdaq`;
+}
+
+function meter(name, value, detail, colour = "") {
+  write($(`#${name}-meter b`), value);
+  write($(`#${name}-meter small`), detail);
+  Object.assign($(`#${name}-meter`), { title: detail }).dataset.colour = colour;
+}
+
+function showMeters({ station: { dt, trains, judges }, status, controls }) {
+  const { score, limit, backlog, gaps, baseline, refusals } = status;
+  const isOver = limit !== null && score > limit;
+  meter("score", figure(score), limit === null ? "no limit" : `limit ${figure(limit)}`, isOver && "fail");
+  const standing = baseline < 0 ? "no baseline" : `baseline v${baseline}`;
+  meter("weights", `v${status.version}`, refusals ? `${standing}, ${count(refusals)} refused` : standing);
+  const step = `step ${count(status.step)}${controls.training ? "" : ", paused"}`;
+  meter("loss", figure(status.loss), trains ? step : "only scores");
+  const waiting = dt && backlog ? duration(backlog * dt) : count(backlog);
+  meter("backlog", waiting, counted(backlog, "sample"), backlog * dt > 1 && "marginal");
+  meter("gaps", count(gaps), `${counted(status.lost_samples, "sample")} lost`, gaps && "marginal");
+  const outcome = status.outcome.split(" ")[0];
+  if (judges || outcome !== "undecided") meter("run", outcome, counted(status.alarms, "alarm"), outcome);
+  else meter("run", "–", "nothing to judge by");
+}
+
+function reading({ name, text, share }) {
+  const row = element("li", element("span", name), element("b", text));
+  row.title = name;
+  if (share !== undefined) row.appendChild(element("i")).style.setProperty("--share", `${100 * share}%`);
+  return row;
+}
+
+function event([sample, kind, text], dt) {
+  const when = dt ? `${clock(sample * dt)}.${Math.floor(sample * dt * 10) % 10}` : count(sample);
+  const row = element("li", element("time", when), element("b", kind), element("span", text));
+  row.dataset.colour = kind;
+  return row;
+}
+
+export function showReadouts(frame) {
+  const { task, dt, channels, trains } = frame.station, { status } = frame;
+  const rate = dt ? ` at ${prefixed(1 / dt, "S/s")}` : "";
+  write($("#about"), `${task} · ${counted(channels.length, "channel")}${rate}`);
+  write($("#log"), status.log);
+  write($("#clock"), dt ? clock(frame.next_sample * dt) : counted(frame.next_sample, "sample"));
+  showMeters(frame);
+  const counts = { windows: status.windows, "with bad data": status.bad_windows };
+  if (trains) counts["skipped by training"] = status.skipped_windows;
+  const drift = status.drift ? [{ name: status.drift, text: "drift" }] : [];
+  const windows = Object.entries(counts).map(([name, value]) => ({ name, text: count(value) }));
+  list($("#readings ul"), [...frame.readings, ...drift, ...windows], reading);
+  list($("#events ol"), frame.events.reverse(), (one) => event(one, dt));
+  showLamp(frame.lamp, frame.activity);
+}

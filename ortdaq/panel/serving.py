@@ -1,0 +1,77 @@
+"""The block that opens a station's front panel."""
+
+import ipaddress
+import re
+import secrets
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from ortdaq.panel.controls import Use
+from ortdaq.panel.frames import frame
+from ortdaq.panel.memory import Memory
+from ortdaq.panel.server import Answers, Server
+from ortdaq.station.station import Station, core_of
+from ortdaq.wires.block import block
+from ortdaq.wires.errors import SettingError
+from ortdaq.wires.reference import Reference, opened
+
+_TOKEN = re.compile(r"[A-Za-z0-9_-]{16,128}")
+
+
+class Panel(Reference):
+    """A station's live page. Closing it leaves the station running, and it outlasts a station that is closed.
+
+    Attributes:
+        url: The page's address, with the token after the `#`. Without that part, the page only shows.
+    """
+
+    noun = "panel"
+
+    def __init__(self, station: Station, host: str, port: int, token: str) -> None:
+        self._station, self._core = station, core_of(station)
+        self._memory, self._server = Memory(self._core), Server(host, port)
+        self._identity = secrets.token_hex(8)  # by which a page notices another panel at the same address
+        address, port = self._server.socket.getsockname()[:2]
+        name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
+        self.url = f"http://{f'[{name}]' if ':' in name else name}:{port}/#{token}"
+        self._memory.attach()
+        self._server.start(Answers(token, self._frame, self._control))
+
+    def release(self) -> None:
+        self._server.stop()
+        self._memory.detach()
+
+    def _frame(self, query: Mapping[str, str]) -> dict[str, Any]:
+        """A page that is new to this panel gets the model's first input."""
+        parts = opened(self, Panel)._core.parts
+        query = query if query.get("panel", self._identity) == self._identity else {}
+        first_input = parts.layout.channels.index(parts.job.channels[0])
+        channel = _picked(query, "channel", first_input, len(parts.layout.channels))
+        time_base, whole_run = _picked(query, "time_base", 1, 3), _picked(query, "whole_run", 0, 2)
+        content = frame(self._core, self._memory, self._station.closed, channel, time_base, bool(whole_run))
+        return content | {"panel": self._identity}
+
+    def _control(self, control: str, value: object, user: str) -> str:
+        return Use(opened(self, Panel)._station, user).of(control, value)
+
+
+def _picked(query: Mapping[str, str], name: str, usual: int, count: int) -> int:
+    text = query.get(name, str(usual))
+    if not (text.isdecimal() and len(text) < 10 and int(text) < count):
+        raise SettingError(f"{name} must be from 0 to {count - 1}, and is {text!r:.60}")
+    return int(text)
+
+
+@block
+def open_panel(station: Station, *, host: str = "127.0.0.1", port: int = 0, token: str | None = None) -> Panel:
+    """Serves a station's front panel, a live page with its plots, its verdict and its controls, until it is closed.
+
+    Args:
+        host: The address to listen on. By default only this PC can reach the page; "0.0.0.0" opens it to the network.
+        port: The port to listen on, or 0 for any that is free.
+        token: What the controls ask for: 16 to 128 ASCII letters, digits, "-" or "_". By default a new random one.
+    """
+    if token is not None and not (isinstance(token, str) and _TOKEN.fullmatch(token)):
+        raise SettingError('the panel\'s token must be 16 to 128 ASCII letters, digits, "-" or "_"; or leave it out')
+    return Panel(station, host, port, token or secrets.token_urlsafe(18))
