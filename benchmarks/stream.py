@@ -1,29 +1,37 @@
 """Runs a station on a fast live stream: it logs every sample, scores every window and trains, all at once.
 
     python benchmarks/stream.py [--seconds 60] [--rate 1.25e6] [--flat-out] [--float64] [--folder FOLDER]
+    python benchmarks/stream.py --panel [poll|chromium]
     python benchmarks/stream.py --find-highest [--seconds 8]
 
 The exit status is 1 if a target is missed. The files are deleted; a minute at the default rate takes 2.4 GB.
 """
 
 import argparse
+import http.client
 import os
+import shutil
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
 
 import ortdaq as od
+from ortdaq.panel.serving import open_panel
 
 CHANNELS, WINDOW, HOLD_OUT = 8, 2048, 0.2
 BLOCK_SECONDS, BUFFER_SECONDS, LABEL_SECONDS = 0.01, 0.25, 0.1
 STEPS_ASKED, LEAST_STEPS, MOST_MEGABYTES, MOST_GROWTH, MOST_MILLISECONDS = 15, 10, 500, 0.03, 20
+FRAME_SECONDS, LEAST_FRAMES = 0.1, 2
+CHROMIUM_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 class Device(od.Source):
@@ -63,6 +71,7 @@ class Run:
     peak: float
     unscored: int  # windows with no verdict, once the first trained version has given one
     cores: float
+    frames: int | None  # that the panel served
 
     @property
     def growth(self):
@@ -79,6 +88,8 @@ class Run:
             f"under {MOST_MEGABYTES} MB": self.peak < MOST_MEGABYTES,
             f"99th percentile under {MOST_MILLISECONDS} ms": slow < MOST_MILLISECONDS,
         }
+        if self.frames is not None:  # else a panel that nobody looked at would hold too
+            met[f"{LEAST_FRAMES} frames a second"] = self.frames / self.seconds >= LEAST_FRAMES
         return met | ({"flat": self.growth < MOST_GROWTH} if is_long else {})
 
 
@@ -88,6 +99,49 @@ def peak_megabytes():
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def poll(url, frames, done):
+    """Asks for frames as the page does: one at a time, on one connection."""
+    connection = http.client.HTTPConnection(urlsplit(url).netloc)
+    while not done.wait(FRAME_SECONDS):
+        connection.request("GET", "/frame")
+        reply = connection.getresponse()
+        frames.value += bool(reply.read()) and reply.status == 200
+
+
+def browse(url, frames, done):
+    from playwright.sync_api import sync_playwright
+
+    def count(reply):
+        frames.value += reply.ok and "/frame" in reply.url
+
+    with sync_playwright() as playwright:
+        program = os.environ.get("ORTDAQ_CHROMIUM") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *CHROMIUM_FLAGS])
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.on("response", count)
+        page.goto(url)
+        while not done.is_set():
+            page.wait_for_timeout(200)
+
+
+@contextmanager
+def watched(station, how):
+    """Opens the panel, with a viewer in a process of its own. Gives the count of frames."""
+    processes = get_context("spawn")
+    frames, done = processes.Value("i", 0), processes.Event()
+    with open_panel(station) as panel:
+        viewer = processes.Process(target=poll if how == "poll" else browse, args=(panel.url, frames, done))
+        viewer.start()
+        try:
+            while not frames.value and viewer.is_alive():
+                time.sleep(0.05)
+            frames.value = 0
+            yield frames
+        finally:
+            done.set()
+            viewer.join()
 
 
 def measure(rate, seconds, options):
@@ -108,14 +162,18 @@ def measure(rate, seconds, options):
     with (
         tempfile.TemporaryDirectory(dir=options.folder) as folder,
         od.open_station(device, folder, log={"raw_type": "float32"}, **settings) as station,
+        watched(station, options.panel) if options.panel else nullcontext() as counter,
     ):
         started, used = time.perf_counter(), time.process_time()
         status = od.run_station(station, seconds, progress=note_memory, results=note_verdict)
         took, used = time.perf_counter() - started, time.process_time() - used
+        frames = counter.value if options.panel else None
         assert Path(status.log).stat().st_size >= status.samples * CHANNELS * 4
     since_trained = np.frombuffer(b"".join(states).lstrip(b"\1"), np.uint8)
     unscored = int(np.count_nonzero(since_trained)) + status.samples // WINDOW - sum(map(len, states))
-    return Run(status, took, 1e3 * np.array(delays), np.array(megabytes), peak_megabytes(), unscored, used / took)
+    return Run(
+        status, took, 1e3 * np.array(delays), np.array(megabytes), peak_megabytes(), unscored, used / took, frames
+    )
 
 
 def report(rate, run):
@@ -127,6 +185,8 @@ def report(rate, run):
     print(f"  memory          {run.peak:.0f} MB at the peak, {run.growth:+.1%} from the third quarter to the last")
     print(f"  to the verdict  median {median:.1f} ms, 99th percentile {slow:.1f} ms, longest {slowest:.1f} ms")
     print(f"  processor       {run.cores:.2f} cores")
+    if run.frames is not None:
+        print(f"  panel           {run.frames / run.seconds:.1f} frames a second")
 
 
 def plain_file_rate(folder, seconds=4):
@@ -167,6 +227,7 @@ def main():
     parser.add_argument("--flat-out", action="store_true", help=f"train all the time, not {STEPS_ASKED} times a second")
     parser.add_argument("--float64", action="store_true", help="the source gives float64, as DAQmx does")
     parser.add_argument("--folder", help="on the disk to write to; by default the temporary folder")
+    parser.add_argument("--panel", nargs="?", const="poll", choices=["poll", "chromium"], help="with the panel open")
     parser.add_argument("--find-highest", action="store_true", help="search for the highest rate that holds")
     options = parser.parse_args()
     if options.find_highest:
