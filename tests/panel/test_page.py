@@ -41,7 +41,7 @@ def running(station):
 
 def test_each_control_has_its_effect_in_the_log(tmp_path, visit):
     rig = od.open_simulated_rig(rate=1000, conditions=["healthy", "ball"], dwell_seconds=0.2)
-    learning = {"version_steps": 10**6, "final_steps": 0}  # so that only the button makes a version
+    learning = {"version_steps": 10**6, "final_steps": 0, "seconds": np.inf}  # only the button makes a version
     with rig, small_station(tmp_path, rig, learning) as station, open_panel(station) as panel, running(station) as run:
 
         def wait_for_more(name, how_many):
