@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -28,6 +29,7 @@ class Timeline:
         self.gaps = self.lost_samples = 0
         self._numbering = Numbering(layout, next_sample, shift)
         self.checked = self._numbering.checked
+        self._start: datetime | None = None  # that of the unbroken stretch
 
     @property
     def next_sample(self) -> int:
@@ -51,6 +53,12 @@ class Timeline:
                 self._note(
                     block.first_sample, block.t0, "properties", json.dumps(stated, ensure_ascii=False, default=str)
                 )
+        # LabVIEW stamps each block with a start of its own. The results' times must count from one, as the log's do.
+        is_even = block.times is None and not math.isnan(block.dt)
+        goes_on = is_even and not (seam.gap or seam.is_new_record)
+        if goes_on and self._start and block.start and block.start != self._start:
+            block = replace(block, start=self._start, t0=block.t0 + (block.start - self._start).total_seconds())
+        self._start = block.start
         return block
 
     def note_gap(self, text: str) -> None:
