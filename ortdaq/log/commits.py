@@ -91,6 +91,7 @@ class Commits:
         self._datasets: dict[str, dict[str, h5py.Dataset]] = {}
         rows = min(len(self._checksums), len(self._lengths), len(self._times))
         self.synced = int(synced[-2:].max(initial=0))
+        self._rows = rows
         # A power cut can leave a hole in any commit since the last sync, and not just in the last one.
         count = first = max(min(self.synced, rows) - 1, 0)
         while count < rows and self._is_sound(count):
@@ -99,7 +100,20 @@ class Commits:
             while count and not self._is_sound(count - 1):
                 count -= 1
         self.count = count
-        self.lengths = dict(zip(self._tables, self._lengths_after(count), strict=True))
+        self.lengths = self.lengths_at(count)
+
+    @property
+    def vouched_for(self) -> int:
+        """The number of commits that must be sound. Only those after them can have been torn by a crash."""
+        return max(self.count, min(self.synced, self._rows))
+
+    def lengths_at(self, count: int) -> dict[str, int]:
+        """Each table's length after so many commits."""
+        return dict(zip(self._tables, self._lengths_after(count), strict=True))
+
+    def broken(self) -> Iterator[int]:
+        """Reads the whole file, and gives each commit that must be sound and is not."""
+        return (row for row in range(self.vouched_for) if not self._is_sound(row))
 
     def extents(self) -> Iterator[tuple[h5py.Dataset, int]]:
         """Each dataset with its committed length. The commits come first: cut in this order, none ever lacks rows."""

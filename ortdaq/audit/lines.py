@@ -1,0 +1,110 @@
+"""Audits a production line's log: each unit is judged again with its logged recipe."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from ortdaq.audit.findings import Findings, contrast, differences
+from ortdaq.line.judging import judge, stretches_at
+from ortdaq.line.logged_units import logged_recipe, logged_units, logged_waveform
+from ortdaq.line.measuring import feature_row, sound_part, spectra_of_record
+from ortdaq.line.recipe import Recipe
+from ortdaq.line.results import UnitResult
+from ortdaq.log.reader import LogReader
+from ortdaq.sessions.inference import infer
+from ortdaq.wires.errors import LogError, ModelError
+from ortdaq.wires.waveform import Waveform
+
+_OPEN_RECIPES = 16
+_OF_THE_WORST_BAND = {"reason", "channel", "band_low", "band_high"}
+_BAND_ROUNDING = 1e-3  # its edges are kept to four digits
+
+
+def audit_line(log: LogReader, findings: Findings) -> None:
+    recipe_of = lru_cache(_OPEN_RECIPES)(partial(logged_recipe, log))
+    faults: dict[str, list[str]] = {}  # the units that each one keeps from being judged
+    for row, unit in enumerate(logged_units(log)):
+        logged, name = unit.result, f'unit {row} (serial "{unit.result.serial}")'
+        findings.checked += 1
+        try:
+            if logged.recipe_hash:
+                recipe, waveform = recipe_of(logged.recipe_hash), logged_waveform(log, unit)
+                again = judge(recipe, waveform)
+                wrong = _compared(logged, again, findings)
+                if wrong and "score" not in wrong:
+                    wrong = _without_close_calls(wrong, logged, again, _is_tied(recipe, waveform, again, findings))
+            else:  # a variant with no recipe
+                wrong = _compared(logged, UnitResult(variant=logged.variant, reason=logged.reason), findings)
+        except (LogError, ModelError) as error:
+            findings.differing += 1
+            faults.setdefault(str(error), []).append(name)
+            continue
+        if wrong:
+            findings.differing += 1
+            findings.of_results.add(f"{name}: {'; '.join(wrong.values())}")
+    for fault, names in faults.items():
+        findings.of_results.add(f"{f'{len(names)} units from ' * (len(names) > 1)}{names[0]}: {fault}")
+
+
+def _fields(result: UnitResult) -> dict[str, object]:
+    found = {name: value for name, value in vars(result).items() if name not in ("serial", "time", "measurements")}
+    found["the list of measurements"] = [one.name for one in result.measurements]
+    for at, one in enumerate(result.measurements):
+        found |= {f'{name} of measurement {at} ("{one.name}")': value for name, value in vars(one).items()}
+    return found
+
+
+def _compared(logged: UnitResult, again: UnitResult, findings: Findings) -> dict[str, str]:
+    """What is wrong with each field."""
+    given, wrong = _fields(logged), {}
+    for name, right in _fields(again).items():
+        value = given.get(name, right)
+        is_same = value == right
+        if isinstance(right, float):
+            apart = differences(value, right, float(name == "score"))  # a score counts spreads, and may be near 0
+            findings.note_differences(apart)
+            is_same = bool(apart <= findings.tolerance)
+        if not is_same:
+            wrong[name] = contrast(name, value, right)
+    return wrong
+
+
+def _without_close_calls(wrong: dict[str, str], logged: UnitResult, again: UnitResult, is_tied: bool) -> dict[str, str]:
+    """Numbers that agree within the tolerance can still lie on two sides of a limit, or round to other words."""
+    if any(name not in _OF_THE_WORST_BAND | {"verdict"} and not name.startswith("passed") for name in wrong):
+        return wrong
+    if list(_sides(logged)) != list(_sides(again)):
+        return {}
+    numbers = [[one.score, one.speed_rpm, *(each.value for each in one.measurements)] for one in (logged, again)]
+    if not differences(*numbers).any():
+        return wrong
+    is_rounded = (
+        differences([logged.band_low, logged.band_high], [again.band_low, again.band_high]).max() <= _BAND_ROUNDING
+    )
+    is_reworded = is_rounded and logged.channel == again.channel and _words(logged.reason) == _words(again.reason)
+    return {name: text for name, text in wrong.items() if not ((is_tied or is_reworded) and name in _OF_THE_WORST_BAND)}
+
+
+def _sides(result: UnitResult) -> Iterator[bool]:
+    yield from (result.score > result.limit, result.score > result.marginal_limit)
+    yield from (one.low <= one.value <= one.high for one in result.measurements)
+
+
+def _words(text: str) -> str:
+    return "".join(letter for letter in text if letter.isalpha())
+
+
+def _is_tied(recipe: Recipe, waveform: Waveform, result: UnitResult, findings: Findings) -> bool:
+    """Whether a second band is as unusual as the worst one, within the tolerance."""
+    if np.isnan(result.score):
+        return False
+    contents = recipe.contents
+    spectra = spectra_of_record(
+        contents.settings, contents.bands, sound_part(contents.layout, contents.settings, waveform)
+    )
+    features = feature_row(
+        spectra, contents.bands, stretches_at(result.speed_rpm, contents.speed_rpm, contents.by_order)
+    )
+    deviations = infer(recipe.session, features[None])["deviations"][0]
+    return int((differences(deviations, deviations.max(), 1) <= findings.tolerance).sum()) > 1

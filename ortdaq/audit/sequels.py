@@ -1,0 +1,78 @@
+"""What in a verdict follows from the windows before: debouncing, and the time outside the trained range.
+
+A window may have no raw data, or a result that is wrong. So the least and the most that can have come of it are both
+followed. That keeps one fault from being taken for many, and tells which verdicts the raw data alone decides.
+"""
+
+import numpy as np
+
+from ortdaq.analysis.debouncing import Debounce
+from ortdaq.analysis.verdicts import ERROR, FAIL, MARGINAL, OUTSIDE, PASS, UNDECIDED
+from ortdaq.audit.batch import Batch
+from ortdaq.station.results import CONDITIONS, LONG_OUTSIDE, STALE
+from ortdaq.station.settings import StationSettings
+from ortdaq.wires.arrays import Array
+
+_WITHIN, _PASSED_OVER, _OVER = range(3)  # an alarm comes no later and lasts no shorter for a higher one
+
+
+class _AlarmBounds:
+    def __init__(self, settings: StationSettings) -> None:
+        self._least, self._most = (Debounce(settings.alarm.count, settings.alarm.among) for _ in range(2))
+
+    def follow(self, least: Array, most: Array, lacking: Array) -> tuple[Array, Array]:
+        """Whether an alarm must be on, and whether it may be, at each window."""
+        must, may = np.zeros((2, len(least)), bool)
+        for row, (low, high, unknown) in enumerate(zip(least.tolist(), most.tolist(), lacking.tolist(), strict=True)):
+            for _ in range(unknown):
+                self._least.add(False)
+                self._most.add(True)
+            must[row] = self._least.is_on if low == _PASSED_OVER else self._least.add(low == _OVER)
+            may[row] = self._most.is_on if high == _PASSED_OVER else self._most.add(high == _OVER)
+        return must, may
+
+
+class Sequels:
+    def __init__(self, settings: StationSettings, dt: float) -> None:
+        self._settings, self._dt = settings, dt
+        self._by_log, self._by_samples = _AlarmBounds(settings), _AlarmBounds(settings)
+        self._inside_at: Array | None = None
+
+    def follow(self, batch: Batch) -> Array:
+        """Puts the causes and verdicts right. Returns where the raw data alone decides them."""
+        return np.asarray(self._time_outside(batch) & self._debounce(batch))
+
+    def _time_outside(self, batch: Batch) -> Array:
+        if (seconds := self._settings.checks.outside_seconds) is None:
+            return np.ones(len(batch), bool)
+        samples, cause, is_known = batch.logged["place"], batch.right["cause"], batch.is_reproduced
+        is_doubtful = batch.differs(but_for=("cause", "verdict")) | (batch.lacking > 0)
+        is_inside = is_known & ~batch.is_outside
+        insides = [is_inside | ~is_known | is_doubtful, is_inside & ~is_doubtful, is_inside | ~is_known, is_inside]
+        start = samples[0] if self._inside_at is None else self._inside_at
+        inside_at = np.maximum.accumulate(np.where(insides, samples, start), axis=1)
+        self._inside_at = inside_at[:, -1:]
+        can_be = batch.is_outside & (cause > STALE)  # an error of another kind comes first
+        must, may, must_by_samples, may_by_samples = can_be & ((samples - inside_at) * self._dt > seconds)
+        cause[must | (may & (batch.logged["cause"] == LONG_OUTSIDE))] = LONG_OUTSIDE
+        return np.asarray(must_by_samples == may_by_samples)
+
+    def _debounce(self, batch: Batch) -> Array:
+        logged, cause, verdict = batch.logged["verdict"], batch.right["cause"], batch.right["verdict"]
+        quiet = np.where(np.isin(verdict, (PASS, UNDECIDED)), verdict, PASS).astype(int)
+        plain = np.select([cause == 0, cause <= STALE, cause == CONDITIONS], [quiet, ERROR, OUTSIDE], MARGINAL)
+        tells = ~np.isin(plain, (ERROR, OUTSIDE))
+        alarming = np.where(tells & self._settings.gives_verdicts, FAIL, plain)
+        effect = np.select([(plain == MARGINAL) | batch.is_broken, tells], [_OVER, _WITHIN], _PASSED_OVER)
+        may_be_broken = (plain == ERROR) & ~batch.is_reproduced & bool(self._settings.limits)
+
+        is_doubtful = batch.differs(but_for=("verdict",)) | ((logged != plain) & (logged != alarming))
+        (must, may), (must_by_samples, may_by_samples) = (
+            bounds.follow(
+                np.where(doubt, _WITHIN, effect), np.where(doubt | may_be_broken, _OVER, effect), batch.lacking
+            )
+            for bounds, doubt in [(self._by_log, is_doubtful), (self._by_samples, ~batch.is_reproduced)]
+        )
+        is_on = must | (may & (logged == FAIL)) | (must_by_samples & (logged != plain))
+        verdict[:] = np.where(is_on, alarming, plain)
+        return np.asarray((must_by_samples == may_by_samples) | (plain == alarming))

@@ -1,0 +1,58 @@
+"""The commands that check a log, and take a model out of it."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ortdaq.cli.line_commands import _never_as_a_failure
+from ortdaq.wires.errors import LogError
+
+_LOG = click.argument("log", type=click.Path(path_type=Path))
+
+
+@click.command()
+@_LOG
+@click.option("--tolerance", type=float, help="How far a number may be off, as a share of its size. By default 1e-4.")
+def audit(log: Path, tolerance: float | None) -> None:
+    """Compute a log's results again from its raw samples and weights. LOG is its run.h5, or its folder.
+
+    The exit status is 0 if they agree, 1 if anything differs, and 2 for an error or if none could be checked.
+    """
+    with _never_as_a_failure():
+        from ortdaq.audit.auditing import audit_log
+        from ortdaq.station.log_blocks import open_log
+
+        with open_log(log) as reader:
+            found = audit_log(reader) if tolerance is None else audit_log(reader, tolerance=tolerance)
+        for finding in found.findings:
+            click.echo(finding[0].upper() + finding[1:])
+        if not (found.checked or found.findings):
+            why = (
+                f"none of its {found.unchecked:,} results has the raw data for it"
+                if found.unchecked
+                else "it has no results"
+            )
+            raise LogError(f'nothing in "{log}" could be checked, as {why}; its checksums match')
+        click.echo(f"Results checked: {found.checked:,}. Differing: {found.differing:,}.")
+        if found.unchecked:
+            click.echo(f"Not checked, as their raw data was not kept in full: {found.unchecked:,}.")
+        click.echo(f"Largest difference: {found.largest_difference:.2g}. Tolerance: {found.tolerance:g}.")
+        click.echo("The audit passed." if found.passed else "The audit FAILED.")
+        sys.exit(0 if found.passed else 1)
+
+
+@click.command()
+@_LOG
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("--version", type=click.IntRange(0), metavar="N", help="By default the one that scored last.")
+def export(log: Path, model: Path, version: int | None) -> None:
+    """Write a version of a station's weights as an ONNX model. LOG is its run.h5, or its folder."""
+    from ortdaq.audit.exporting import export_version
+    from ortdaq.station.log_blocks import open_log
+
+    with open_log(log) as reader:
+        click.echo(f"Wrote version {export_version(reader, -1 if version is None else version, model)} to {model}")
+
+
+COMMANDS = (audit, export)
