@@ -30,7 +30,7 @@ from ortdaq.panel.serving import open_panel
 CHANNELS, WINDOW, HOLD_OUT = 8, 2048, 0.2
 BLOCK_SECONDS, BUFFER_SECONDS, LABEL_SECONDS = 0.01, 0.25, 0.1
 STEPS_ASKED, LEAST_STEPS, MOST_MEGABYTES, MOST_GROWTH, MOST_MILLISECONDS = 15, 10, 500, 0.03, 20
-FRAME_SECONDS, LEAST_FRAMES = 0.1, 2
+FRAME_SECONDS, LEAST_FRAMES = 0.125, 2
 CHROMIUM_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -135,7 +135,7 @@ def watched(station, how):
         viewer = processes.Process(target=poll if how == "poll" else browse, args=(panel.url, frames, done))
         viewer.start()
         try:
-            while not frames.value and viewer.is_alive():
+            while frames.value < 10 and viewer.is_alive():  # a browser's start is not measured
                 time.sleep(0.05)
             frames.value = 0
             yield frames

@@ -20,8 +20,8 @@ from ortdaq.wires.checks import whole
 from ortdaq.wires.errors import OrtdaqError, SettingError
 
 MOST_CONNECTIONS, MOST_BODY_BYTES, _IDLE_SECONDS = 32, 4096, 5
-_OWN = ("index.html", "icon.svg", "panel.css", "panel.js", "controls.js", "plots.js", "readouts.js", "texts.js")
-_FILES = (*_OWN, "uplot/uPlot.iife.min.js", "uplot/uPlot.min.css")
+_SCRIPTS = ("panel.js", "controls.js", "plot.js", "plots.js", "readouts.js", "texts.js")
+_FILES = ("index.html", "icon.svg", "panel.css", *_SCRIPTS, "uplot/uPlot.iife.min.js", "uplot/uPlot.min.css")
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

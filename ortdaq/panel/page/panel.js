@@ -5,7 +5,7 @@ import { showPlots } from "./plots.js";
 import { showLamp, showReadouts } from "./readouts.js";
 import { $, count, duration, list, write } from "./texts.js";
 
-const FRAME_MS = 100, RETRY_MS = 1000, PATIENCE_MS = 3000;
+const FRAME_MS = 125, RETRY_MS = 1000, PATIENCE_MS = 3000;
 const wanted = {}; // the query: what the user has picked
 let answered = null;
 
