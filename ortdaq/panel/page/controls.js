@@ -5,7 +5,6 @@ import { $, list, short, write } from "./texts.js";
 const NO_TOKEN = "View only: the controls need the address with its token.";
 const [label, rate, version, dialog] = ["#label-value", "#rate-value", "#version-value", "dialog"].map($);
 let shown = null; // the newest frame
-let isRateEdited = false;
 
 export const credentials = () => ({ Authorization: `Bearer ${location.hash.slice(1)}` });
 
@@ -45,8 +44,8 @@ $("#cancel").onclick = () => dialog.close();
 $("#training button").onclick = () => use("training", !shown.controls.training);
 $("#checkpoint button").onclick = () => use("checkpoint");
 label.onchange = () => use("label", shown.station.classes[label.value] ?? null).then(() => label.blur());
-rate.oninput = () => (isRateEdited = true);
-$("#learning_rate button").onclick = () => use("learning_rate", typed(rate)).then(() => (isRateEdited = false));
+rate.oninput = () => rate.classList.add("unsent");
+$("#learning_rate button").onclick = () => use("learning_rate", typed(rate)).then(() => rate.classList.remove("unsent"));
 $("#roll_back button").onclick = () => {
   const wanted = /^\s*v?(\d+)\s*$/.exec(version.value)?.[1];
   if (!wanted) return answer(`Enter a version from 0 to ${shown.controls.newest_version}.`, true);
@@ -80,7 +79,7 @@ export function showControls(frame) {
   const unset = station.classes.length ? "as the source says" : "no classes";
   list(label, [unset, ...station.classes], (name, index) => new Option(name, index - 1));
   if (document.activeElement !== label) label.value = controls.label;
-  if (!isRateEdited && document.activeElement !== rate) rate.value = station.trains ? short(controls.learning_rate, 6) : "";
+  if (!rate.matches(".unsent, :focus")) rate.value = station.trains ? short(controls.learning_rate, 6) : "";
   version.placeholder = `0 to ${controls.newest_version}`;
   if (document.activeElement !== version) {
     list($("#versions"), controls.versions.reverse(), ([number, outcome]) => new Option(outcome, number));

@@ -22,10 +22,10 @@ function steadyRange([low, high], before) {
 }
 
 // Ticks for an axis whose values are logarithms: decades, with 2 and 5 between them where there is room.
-function decades(low, high) {
-  const steps = high - low > 2.5 ? [1] : high - low > 1 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
+function decades(low, high, pixels) {
+  const each = pixels / (high - low), steps = each < 70 ? [1] : each < 160 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
   const ticks = [];
-  for (let decade = Math.floor(low); decade <= high; decade += Math.ceil((high - low) / 7)) {
+  for (let decade = Math.floor(low); decade <= high; decade += Math.ceil(22 / each)) {
     ticks.push(...steps.map((step) => decade + Math.log10(step)));
   }
   return ticks.filter((tick) => tick >= low && tick <= high);
@@ -65,8 +65,20 @@ function drawBars(ctx, { low, high }, x, y, ratio) {
   }
 }
 
+// The gravest colour goes on last, for columns may share a pixel.
+function drawRibbon(ctx, { gravities, colours }, x, bottom, height) {
+  colours.forEach((colour, gravity) => {
+    ctx.fillStyle = colour;
+    gravities.forEach((found, column) => {
+      if (found !== gravity) return;
+      const left = Math.floor(x(column));
+      ctx.fillRect(left, bottom - height, Math.ceil(x(column + 1)) - left, height);
+    });
+  });
+}
+
 export class Plot {
-  // `show` takes: traces; x0, dx and xRange; xText and yText; and optionally yRange, isLog, ribbon and xSteps.
+  // `show` takes: traces; x0, dx and xRange; xText and yText; and optionally yRange, isLog, ribbon, xSteps and subject.
   constructor(id) {
     [this.screen, this.readout, this.legend] = [".screen", "output", ".legend"].map((part) => $(`#${id} ${part}`));
     this.view = { traces: [], xRange: [0, 1], yRange: [0, 1], xText: tick };
@@ -81,7 +93,7 @@ export class Plot {
         { ...axis, size: 28, space: 76, values: (_, ticks) => ticks.map(this.view.xText),
           splits: (plot, _, low, high, step) => evenTicks(low, high, this.view.xSteps?.find((one) => one >= step) ?? step) },
         { ...axis, size: (_, texts) => 16 + 7 * Math.max(5, ...(texts ?? []).map((text) => text.length)),
-          splits: (plot, _, low, high, step) => (this.view.isLog ? decades(low, high) : evenTicks(low, high, step)),
+          splits: (plot, _, low, high, step) => (this.view.isLog ? decades(low, high, Math.max(plot.height - 40, 40)) : evenTicks(low, high, step)),
           values: (_, ticks) => ticks.map((value) => tick(this.view.isLog ? 10 ** value : value)) },
       ],
       hooks: { draw: [(plot) => this.draw(plot)], setCursor: [(plot) => this.read(plot)] },
@@ -93,11 +105,12 @@ export class Plot {
 
   show(view, noteIfEmpty) {
     let found = extent(view.traces);
-    if (found || view.ribbon?.length) delete this.screen.dataset.note;
+    if (found || view.ribbon?.gravities.length) delete this.screen.dataset.note;
     else this.screen.dataset.note = noteIfEmpty;
     view.isLog &&= found?.[0] > 0 && found[1] > 3 * found[0];
     if (view.isLog) found = found.map(Math.log10);
-    view.yRange ??= found ? steadyRange(found, view.isLog === this.view.isLog && this.view.yRange) : [0, 1];
+    const isSame = view.isLog === this.view.isLog && view.subject === this.view.subject;
+    view.yRange ??= found ? steadyRange(found, isSame && this.view.yRange) : [0, 1];
     this.view = view;
     this.plot.setData([view.xRange, view.yRange]);
   }
@@ -111,12 +124,8 @@ export class Plot {
     ctx.rect(bbox.left - ratio, bbox.top, bbox.width + 2 * ratio, bbox.height);
     ctx.clip();
     ctx.lineJoin = ctx.lineCap = "round";
-    ribbon?.forEach((colour, column) => {
-      ctx.fillStyle = colour ?? "transparent";
-      const [left, height] = [Math.floor(x(column)), RIBBON_PIXELS * ratio];
-      ctx.fillRect(left, bbox.top + bbox.height - height, Math.ceil(x(column + 1)) - left, height);
-    });
-    for (const trace of traces) {
+    if (ribbon) drawRibbon(ctx, ribbon, x, bbox.top + bbox.height, RIBBON_PIXELS * ratio);
+    for (const trace of traces) { // the last lies on top
       ctx.strokeStyle = ctx.fillStyle = trace.colour;
       (trace.dashed || x(1) - x(0) > 1.25 * ratio ? drawOutline : drawBars)(ctx, trace, x, y, ratio);
     }
@@ -124,7 +133,7 @@ export class Plot {
   }
 
   read(plot) {
-    const { traces: [trace], x0, dx, xText, yText } = this.view;
+    const { traces, x0, dx, xText, yText } = this.view, trace = traces.filter(({ dashed }) => !dashed).at(-1);
     const column = plot.cursor.left < 0 ? NaN : Math.round((plot.posToVal(plot.cursor.left, "x") - x0) / dx);
     const [low, high] = [trace?.low[column], trace?.high[column]];
     const peak = Math.abs(low) > Math.abs(high) ? low : high;

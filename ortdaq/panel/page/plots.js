@@ -3,6 +3,8 @@
 import { Plot, extent, style } from "./plot.js";
 import { clock, count, duration, element, figure, list, prefixed, short, write } from "./texts.js";
 
+const MEANINGS = { classify: "probability of the likeliest class", anomaly: "reconstruction error", regress: "RMS error" };
+
 function unpacked(text) {
   const letters = atob(text);
   const bytes = new Uint8Array(letters.length);
@@ -18,7 +20,7 @@ const [waveform, spectrum, score, loss] = ["waveform", "spectrum", "score", "los
 function showWaveform({ station: { dt, spans, units }, waveform: columns, channel, time_base }) {
   const step = dt ?? 1;
   waveform.show({
-    traces: [band(columns, 0, style("waveform"))],
+    traces: [band(columns, 0, style("waveform"))], subject: `${channel} ${time_base}`,
     x0: (columns.start + (columns.width + 1) / 2) * step, dx: columns.width * step, xRange: [-spans[time_base] * step, 0],
     xText: dt ? duration : count, yText: (value) => `${figure(value)} ${units[channel]}`,
   }, "No samples to show");
@@ -28,28 +30,29 @@ function showSpectrum({ station: { dt, units }, spectrum: { size, decibels }, ch
   const values = unpacked(dt ? decibels : ""), dx = 1 / (size * dt);
   write(spectrum.legend, dt && size ? `dB re 1 ${units[channel]} peak, ${prefixed(dx, "Hz")} bins` : "");
   spectrum.show({
-    traces: [{ low: values, high: values, colour: style("spectrum") }],
+    traces: [{ low: values, high: values, colour: style("spectrum") }], subject: channel,
     x0: 0, dx, xRange: [0, 0.5 / (dt ?? 1)], xText: (value) => prefixed(value, "Hz"), yText: (value) => `${value.toFixed(1)} dB`,
   }, dt ? "Too few sound samples in a row" : "A spectrum needs a sample rate");
 }
 
 function showScore({ station: { dt, task, judges, verdicts }, scores, bound }) {
-  const [own, baseline] = [band(scores, 0, style("score")), band(scores, 1, style("baseline"))];
-  const limit = level(unpacked(scores.high[2]), style("fail"));
-  const others = { limit: [limit, "fail"], "baseline's score": [baseline] };
-  if (bound !== null) others["its bound"] = [level(own.high.map(() => bound), style("baseline"))];
-  const shown = Object.entries(others).filter(([, [trace]]) => extent([trace]));
-  const meaning = { classify: "probability of the likeliest class", anomaly: "reconstruction error", regress: "RMS error" };
-  list(score.legend, [meaning[task], ...shown.map(([name]) => name)], (name, index) => {
-    const made = element(index ? "i" : "span", index ? `${others[name][0].dashed ? "╌" : "─"} ${name}` : name);
-    if (others[name]?.[1]) made.dataset.colour = others[name][1];
-    return made;
+  const own = band(scores, 0, style("score")), limits = unpacked(scores.high[2]);
+  const limit = { name: "limit", ...level(limits, style("fail")) };
+  const baseline = { name: "baseline's score", ...band(scores, 1, style("baseline")) };
+  const bounds = limits.map((value) => (value === limits.at(-1) ? (bound ?? NaN) : NaN)); // earlier ones are not known
+  const itsBound = { name: "its bound", ...level(bounds, style("baseline")) };
+  const named = [limit, baseline, itsBound].filter((trace) => extent([trace]));
+  const keys = named.map(({ name, dashed, colour }) => [`${dashed ? "╌" : "─"} ${name}`, colour]);
+  list(score.legend, keys.length > 1 ? keys : [[MEANINGS[task], ""], ...keys], ([text, colour]) => {
+    const key = element("i", text);
+    key.style.color = colour;
+    return key;
   });
   const colours = verdicts.map(style), [x0, dx] = [scores.start * (dt ?? 1), scores.width * (dt ?? 1)];
   const span = Math.max(own.high.length, 100) * dx;
   score.show({
-    traces: [own, ...shown.map(([, [trace]]) => trace)], x0, dx, xRange: [x0, x0 + span],
-    ribbon: judges ? Array.from(unpacked(scores.high[3]), (gravity) => colours[gravity]) : null,
+    traces: [baseline, own, itsBound, limit], x0, dx, xRange: [x0, x0 + span],
+    ribbon: judges ? { gravities: unpacked(scores.high[3]), colours } : null,
     isLog: task !== "classify", yRange: task === "classify" ? [0, 1.02] : null,
     xSteps: dt && span > 120 ? [30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 864000] : null,
     xText: !dt ? count : x0 + span > 120 && span > 10 ? clock : (seconds) => `${short(seconds, 7)} s`, yText: figure,

@@ -7,6 +7,7 @@ export function showLamp({ colour, word, reason }, activity) {
   $("#lamp-word").dataset.length = word.length > 10 ? "long" : word.length > 5 ? "medium" : "short";
   write($("#lamp-word"), word);
   write($("#lamp-reason"), reason);
+  $("#lamp").title = reason;
   write($("#activity"), activity);
   document.body.dataset.activity = activity;
   document.title = `${word} · ortdaq`;
@@ -18,9 +19,9 @@ function meter(name, value, detail, colour = "") {
   Object.assign($(`#${name}-meter`), { title: detail }).dataset.colour = colour;
 }
 
-function showMeters({ station: { dt, trains, judges }, status, controls }) {
+function showMeters({ station: { dt, trains, judges }, status, controls, lamp }) {
   const { score, limit, backlog, gaps, baseline, refusals } = status;
-  const isOver = limit !== null && score > limit;
+  const isOver = limit !== null && score > limit && lamp.colour !== "outside";
   meter("score", figure(score), limit === null ? "no limit" : `limit ${figure(limit)}`, isOver && "fail");
   const standing = baseline < 0 ? "no baseline" : `baseline v${baseline}`;
   meter("weights", `v${status.version}`, refusals ? `${standing}, ${count(refusals)} refused` : standing);
