@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from ortdaq.cli import line_commands
+from ortdaq.cli.panel_options import Address, panel_options
 from ortdaq.wires.errors import OrtdaqError, OrtdaqWarning, SettingError
 
 ERROR_STATUS = 2  # 1 is kept for a unit or a check that fails
@@ -59,14 +60,15 @@ def _seconds(context: click.Context, option: click.Parameter, seconds: float | N
 @main.command()
 @_out_option("a new folder under runs")
 @click.option("--seconds", type=float, callback=_seconds, default=20, show_default=True, help="How long the rig runs.")
-def demo(out: Path | None, seconds: float | None) -> None:
+@panel_options
+def demo(out: Path | None, seconds: float | None, panel: Address | None) -> None:
     """Learn the faults of a simulated bearing rig."""
     from ortdaq.cli.watching import new_folder, run_and_report
     from ortdaq.station.opening import open_station_from_file
 
     click.echo("A simulated bearing rig goes through four conditions, a second each, and a 1-D CNN learns them live.")
     station_file = Path(__file__).with_name("demo.toml")
-    run_and_report(open_station_from_file(station_file, out or new_folder("demo")), seconds)
+    run_and_report(open_station_from_file(station_file, out or new_folder("demo")), seconds, panel=panel)
 
 
 @main.command()
@@ -75,7 +77,15 @@ def demo(out: Path | None, seconds: float | None) -> None:
 @click.option("--seconds", type=float, callback=_seconds, help="Stop after so many seconds of data.")
 @click.option("--resume", is_flag=True, help="Go on with an earlier run, from its last checkpoint.")
 @click.option("--new-baseline", metavar="REASON", help="Take the data from now on as normal, and log why.")
-def run(station_file: Path, out: Path | None, seconds: float | None, resume: bool, new_baseline: str | None) -> None:
+@panel_options
+def run(
+    station_file: Path,
+    out: Path | None,
+    seconds: float | None,
+    resume: bool,
+    new_baseline: str | None,
+    panel: Address | None,
+) -> None:
     """Run the station that a TOML file describes. Ctrl-C ends it cleanly.
 
     The exit status is 0 for a pass, 1 after an alarm, 2 for an error, and 3 if no window could be judged.
@@ -84,7 +94,7 @@ def run(station_file: Path, out: Path | None, seconds: float | None, resume: boo
     from ortdaq.station.opening import open_station_from_file
 
     folder = out or (latest_folder if resume else new_folder)(station_file.stem)
-    sys.exit(run_and_report(open_station_from_file(station_file, folder, resume=resume), seconds, new_baseline))
+    sys.exit(run_and_report(open_station_from_file(station_file, folder, resume=resume), seconds, new_baseline, panel))
 
 
 @main.command()
