@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ortdaq.analysis.verdicts import VERDICTS
 from ortdaq.report.decimation import BINS, Envelope, bins_of
 from ortdaq.report.events import entries
-from ortdaq.report.markup import Html, note, section, shortened, with_unit
+from ortdaq.report.markup import Html, note, section, shortened, tag, with_unit
 from ortdaq.report.pictures import COLOURS, WIDE, draw_envelope, lanes, logarithmic_if_wide, new_axes, picture
 from ortdaq.report.quality_section import TARGETS
 from ortdaq.report.reading import pieces
@@ -53,7 +53,8 @@ def _plots(run: Run, survey: Survey) -> Iterator[Html]:
     if survey.classes.any() and len(job.classes) <= _CLASSES:
         rows = [(f"class {at + 1}", "signal", row) for at, row in enumerate(survey.classes)]
         yield _lanes(run, "Predicted class", [*rows, ("wrong", "fail", survey.wrong[0])])
-        yield note("  ·  ".join(f"{at + 1}: {shortened(name, 40)}" for at, name in enumerate(job.classes)))
+        names = (tag("span", f"{at + 1}: ", tag("bdi", shortened(name, 40))) for at, name in enumerate(job.classes))
+        yield tag("p", *names, css="legend key")
     for at, (name, unit) in enumerate(zip(job.targets[:TARGETS], job.target_units, strict=False)):
         both = {"quiet": survey.actual, "signal": survey.predictions}
         yield _curves(run, with_unit(shortened(name), unit), both, at, {"quiet": "measured", "signal": "predicted"})

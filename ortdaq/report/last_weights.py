@@ -40,6 +40,7 @@ def scored_again(run: Run, survey: Survey) -> Tally | None:
     if all(settings["log"]["raw"] == "all" for settings in run.settings):
         windows = _cut_again(run, survey.held_out.rows, standing)
         meaning += f"; a random sample of the {total:,}" * int(len(survey.held_out.rows["sample"]) < total)
+        meaning += "; some served to choose that version" * (0 <= standing.baseline != standing.version)
     else:
         reference = history.reference(standing.baseline)
         windows = [reference[first : first + _BATCH] for first in range(0, len(reference), _BATCH)] if reference else []

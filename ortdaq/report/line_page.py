@@ -63,8 +63,10 @@ def _time(result: UnitResult) -> Figure:
 def _histories(results: Sequence[UnitResult]) -> list[list[str]]:
     """Each unit's verdicts, without its errors, which say nothing of it."""
     units: dict[tuple[str, str], list[str]] = {}
+    with_a_recipe = {result.serial for result in results if result.recipe_hash}
     for result in results:
-        units.setdefault((result.variant, result.serial), []).extend({result.verdict} - {"error"})
+        if result.recipe_hash or result.serial not in with_a_recipe:  # else its variant was mistyped
+            units.setdefault((result.variant, result.serial), []).extend({result.verdict} - {"error"})
     return list(units.values())
 
 

@@ -23,7 +23,8 @@ from ortdaq.report.tallies import ONLY_SCORED, Tally
 from ortdaq.station.job import Job
 from ortdaq.wires.arrays import Array
 
-_NAMED_COLUMNS, _MATRIX_CLASSES, _MISTAKES, TARGETS = 8, 60, 10, 4
+_NAMED_COLUMNS, _FULL_SIZE_CLASSES, _MATRIX_CLASSES = 8, 11, 60
+_MISTAKES, TARGETS = 10, 4
 
 
 def figures(job: Job, tally: Tally) -> list[tuple[str, str]]:
@@ -76,13 +77,15 @@ def _confusion(job: Job, tally: Tally) -> Html:
         rows = zip(names, map(count, totals), map(percent, matrix.diagonal(), totals), strict=True)
         why = note(f"A matrix of more than {_MATRIX_CLASSES} classes is not drawn.")
         return joined([why, table(["Label", "Windows", "Recall"], rows), _mistakes(names, matrix)])
-    heads = [tag("th", str(at + 1) if is_dense else name) for at, name in enumerate(names)]
+    is_tiny = len(names) > _FULL_SIZE_CLASSES
+    as_shares = is_tiny and bool(matrix.max() > 999)  # longer numbers would not fit the page
+    heads = [tag("th", str(at + 1) if is_dense else shortened(name, 28)) for at, name in enumerate(names)]
     head = tag("tr", tag("th"), *heads, tag("th", "Windows", css="n"), tag("th", "Recall", css="n"))
     lines = [
         tag(
             "tr",
             tag("th", name),
-            *(_cell(found, totals[label], label == at) for at, found in enumerate(matrix[label].tolist())),
+            *(_cell(found, totals[label], label == at, as_shares) for at, found in enumerate(matrix[label].tolist())),
             *(
                 tag("td", text, css="n")
                 for text in (count(totals[label]), percent(matrix[label, label], totals[label]))
@@ -90,14 +93,16 @@ def _confusion(job: Job, tally: Tally) -> Html:
         )
         for label, name in enumerate(names)
     ]
-    grid = tag("table", tag("thead", head), tag("tbody", *lines), css="matrix" + " dense" * (len(names) > 14))
-    words = note("Each row is a label, and each column a prediction. A cell is shaded by its share of its row.")
+    grid = tag("table", tag("thead", head), tag("tbody", *lines), css="matrix" + " dense" * is_tiny)
+    cells = "A cell has its percentage of its row." if as_shares else "A cell is shaded by its share of its row."
+    words = note(f"Each row is a label, and each column a prediction. {cells}")
     return joined([words, tag("div", grid, css="scroll"), _mistakes(names, matrix) if is_dense else ""])
 
 
-def _cell(found: int, total: int, is_right: bool) -> Html:
+def _cell(found: int, total: int, is_right: bool, as_share: bool) -> Html:
     shade = 1 + int(found > total / 10) + int(found > total / 2)
-    return tag("td", count(found), css=f"{'right' if is_right else 'wrong'}{shade}") if found else tag("td")
+    text = count(found) if not as_share else "<1" if found < total / 100 else str(100 * found // total)
+    return tag("td", text, css=f"{'right' if is_right else 'wrong'}{shade}") if found else tag("td")
 
 
 def _mistakes(names: Sequence[str], matrix: Array) -> Html:
@@ -114,7 +119,7 @@ def _residuals(job: Job, tally: Tally) -> Html:
     predicted, actual = (tally.points.rows[name].astype(float) for name in ("values", "actual"))
     for at, name in enumerate(names[:TARGETS]):
         scatter, histogram = new_axes(HALF, 1.8, "Measured"), new_axes(HALF, 1.8, "Predicted less measured")
-        scatter.plot(*[[actual[:, at].min(), actual[:, at].max()]] * 2, color=COLOURS["quiet"])
+        scatter.plot(*[[actual[:, at].min(), actual[:, at].max()]] * 2, color=COLOURS["quiet"], zorder=0.9)
         scatter.scatter(actual[:, at], predicted[:, at], 7, COLOURS["signal"], alpha=0.6, linewidths=0, rasterized=True)
         residuals = predicted[:, at] - actual[:, at]
         edges = np.linspace(-1, 1, 42) * (abs(residuals).max() or 1)

@@ -75,7 +75,8 @@ def _outcome(run: Run, survey: Survey) -> Html:
     headline, findings = VERDICTS[outcome].capitalize(), []
     for what, kinds in ("alarm", ["alarm"]), ("error", ["error", "blind", "bad_data"]):
         if found := events.kept(*kinds):
-            findings.append(f"The first {what} was at {run.clock.text(found[0].at)}: {shortened(found[0].text, 300)}.")
+            text = f": {shortened(found[0].text, 300).rstrip('.')}" * bool(found[0].length)
+            findings.append(f"The first {what} was at {run.clock.text(found[0].at)}{text}.")
     if outcome == PASS:
         findings.append(f"{counted(verdicts[PASS], 'window')} passed, with no alarm and no error.")
     elif not survey.windows:
@@ -111,7 +112,9 @@ def _tiles(run: Run, survey: Survey, tallies: Sequence[Tally]) -> Html:
         ("Alarms", count(counts["alarm"]), ""),
     ]
     for tally in tallies[:1]:
-        items.append((*figures(run.job, tally)[0], f"on {count(tally.windows)} {tally.kind.phrase}"))
+        words, met = f"on {count(tally.windows)} {tally.kind.phrase}", int(tally.matrix.any(1).sum())
+        words += f"; they cover only {met} of {len(tally.matrix)} classes" * (met < len(tally.matrix))
+        items.append((*figures(run.job, tally)[0], words))
     return tiles(items)
 
 

@@ -2,8 +2,22 @@
 
 import numpy as np
 
+from ortdaq.analysis.streaming import is_reading
 from ortdaq.analysis.verdicts import ERROR, UNDECIDED, VERDICTS
-from ortdaq.report.markup import NOTHING, Html, badge, note, number, pairs, section, shortened, tag, utc, with_unit
+from ortdaq.report.markup import (
+    NOTHING,
+    Html,
+    badge,
+    joined,
+    note,
+    number,
+    pairs,
+    section,
+    shortened,
+    tag,
+    utc,
+    with_unit,
+)
 from ortdaq.report.run import Run
 from ortdaq.report.signals import signal_pictures
 from ortdaq.report.survey import Survey
@@ -48,7 +62,7 @@ def _findings(run: Run, result: dict[str, Array]) -> list[tuple[str, str]]:
     if job.task == "classify":
         classes = [("Label", int(result["label"])), ("Predicted", int(result["predicted"]))]
         found = [
-            (what, shortened(job.classes[at]) + f" ({values[at]:.1%})" * bool(np.isfinite(values[at])))
+            (what, joined([tag("bdi", shortened(job.classes[at])), f" ({values[at]:.1%})" * bool(values[at] >= 0)]))
             for what, at in classes
             if at >= 0
         ]
@@ -64,7 +78,7 @@ def _signals(run: Run, window: Waveform, result: dict[str, Array]) -> list[Html]
     channels, which = run.job.channels, "the first"
     if result["verdict"] == ERROR:
         data = window.pick(channels).data.astype(float)
-        order, which = np.argsort(np.isfinite(data).all(1) & (data != data[:, :1]).any(1), kind="stable"), "only"
+        order, which = np.argsort(is_reading(data).all(1) & (data != data[:, :1]).any(1), kind="stable"), "only"
     elif run.job.task == "anomaly":
         order, which = np.argsort(-result["values"], kind="stable"), "the highest-scoring"
     else:
