@@ -6,7 +6,7 @@ from ortdaq.wires.arrays import Array
 
 BINS = 800
 _LARGEST = float(np.finfo(np.float32).max)
-_SPACINGS_IN_A_PAUSE = 8
+_SPACINGS_IN_A_PAUSE = 3
 
 
 def bins_of(places: Array, length: float, bins: int = BINS) -> Array:

@@ -113,4 +113,5 @@ def duration(seconds: float) -> Figure:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
-    return Figure(f"{days} d " * bool(days) + f"{hours} h " * bool(days or hours) + f"{minutes} min {rest} s")
+    parts = {"d": days, "h": hours, "min": minutes, "s": rest}
+    return Figure(" ".join(f"{amount} {unit}" for unit, amount in parts.items() if amount))

@@ -100,9 +100,11 @@ def _confusion(job: Job, tally: Tally) -> Html:
 
 
 def _cell(found: int, total: int, is_right: bool, as_share: bool) -> Html:
+    if not found:
+        return tag("td")
     shade = 1 + int(found > total / 10) + int(found > total / 2)
     text = count(found) if not as_share else "<1" if found < total / 100 else str(100 * found // total)
-    return tag("td", text, css=f"{'right' if is_right else 'wrong'}{shade}") if found else tag("td")
+    return tag("td", text, css=f"{'right' if is_right else 'wrong'}{shade}")
 
 
 def _mistakes(names: Sequence[str], matrix: Array) -> Html:

@@ -18,19 +18,19 @@ from ortdaq.report.markup import (
     utc,
     with_unit,
 )
+from ortdaq.report.reading import attribute
 from ortdaq.report.run import Run
 from ortdaq.report.signals import signal_pictures
 from ortdaq.report.survey import Survey
 from ortdaq.station.records import RESULTS, SOURCE
-from ortdaq.station.results import CAUSES, ROLES
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.waveform import Waveform
 
 MOST, _CHANNELS, _NAMED_VALUES = 8, 2, 4
 _ORDERS = {
     "classify": "Alarms come first, then the surest mistakes, then the windows that the model was least sure of.",
-    "anomaly": "Windows over a limit come first, then the highest scores.",
-    "regress": "Windows over a limit come first, then the largest errors.",
+    "anomaly": "Alarms come first, each by its highest score, then other windows over a limit, then high scores.",
+    "regress": "Alarms come first, each by its largest error, then other windows over a limit, then large errors.",
 }
 
 
@@ -47,10 +47,17 @@ def _card(run: Run, row: int) -> Html:
     marks = [" ", badge(VERDICTS[verdict])] * (verdict != UNDECIDED)
     title = tag("h3", f"At {run.clock.text(sample)}", *marks)
     facts = [("First sample", f"{sample:,}"), ("UTC", utc(run.clock.utc(sample))), *_findings(run, result)]
-    facts += [("Cause", CAUSES[result["cause"]]), ("Role", ROLES[result["role"]]), ("Version", str(result["version"]))]
+    facts += [*_named(run, row, result), ("Version", str(result["version"]))]
     window = run.log.read_samples(SOURCE, sample, run.sorter.span)
     signals = [note("Its raw samples were not kept.")] if window is None else _signals(run, window, result)
     return tag("article", title, pairs((fact for fact in facts if fact[1] != NOTHING), "facts"), *signals)
+
+
+def _named(run: Run, row: int, result: dict[str, Array]) -> list[tuple[str, str]]:
+    """By the names in the result's own file, which another version of ortdaq may have written."""
+    ends = np.cumsum([part.length(f"tables/{RESULTS}") for part in run.log.parts])
+    part = run.log.parts[np.searchsorted(ends, row, "right")]
+    return [(column.capitalize(), attribute(part, column)[int(result[column])]) for column in ("cause", "role")]
 
 
 def _findings(run: Run, result: dict[str, Array]) -> list[tuple[str, str]]:

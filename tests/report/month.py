@@ -37,7 +37,8 @@ def write_month(folder, windows, files=DAYS, trend_rows=DAYS * 86_400):
             rows = np.arange(windows * file // files, windows * (file + 1) // files)
             score = np.where(rows == high, 9, random.uniform(0.5, 1, len(rows)))
             place = {"sample": rows * WINDOW, "time": rows * WINDOW * layout.dt}
-            append("results", rows, **place, label=-1, score=score, limit=2, verdict=np.where(rows == high, 3, 1))
+            judged = {"limit": 2, "baseline_score": np.nan, "verdict": np.where(rows == high, 3, 1)}
+            append("results", rows, **place, label=-1, score=score, **judged)
             step = windows * WINDOW // trend_rows
             samples = np.arange(rows[0] * WINDOW, (rows[-1] + 1) * WINDOW, step)
             levels = {"min": -1, "max": 1, "rms": 0.5, "samples": step, "start": START * 10**6}

@@ -12,7 +12,10 @@ import pytest
 from stations import LAYOUT, RATE, WINDOW, small_station, table, teach, tone, watcher
 
 import ortdaq as od
+from ortdaq.report.quality_section import quality_section
+from ortdaq.report.tallies import ONLY_SCORED, Tally
 from ortdaq.report.writing import write_report
+from ortdaq.station.job import Job
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::ortdaq.OrtdaqWarning")
 BLUE, GREEN, AMBER = "#2563a8", "#1d7a46", "#d99a1b"
@@ -71,6 +74,7 @@ def test_each_episode_gives_one_worst_window(tmp_path, report):
     ]
     assert worst_samples(page)[-1] == rows["sample"][-1] and np.diff(sorted(worst_samples(page))).min() > 4 * WINDOW
 
+    assert page.all("article")[0].facts["Cause"] == "score"
     x, y = page.all("article")[0].stroke("Spectrum", BLUE)
     assert x[y.argmax()] * RATE / 2 == pytest.approx(4 * RATE / WINDOW, abs=2)
     assert page.one("outcome").text.startswith("FailThe first alarm was at 4.8 s")
@@ -133,7 +137,7 @@ def test_a_killed_and_resumed_chain_with_no_raw_data(tmp_path, report):
         od.process_waveform(station, block(2, 1))
     page = report(tmp_path / "run")
     assert page.facts["Measured (UTC)"] == "2026-03-14 12:00:00 to 2026-03-16 12:00:04"
-    assert (tiles(page)["Duration"], tiles(page)["Windows"]) == ("2 d 0 h 0 min 5 s", "600")
+    assert (tiles(page)["Duration"], tiles(page)["Windows"]) == ("2 d 5 s", "600")
     assert "without the pauses" in page.picture("Score") and "resumed 1 time" in page.one("outcome").text
     assert page.one("changes").rows == [["run.001.h5", "alarm.limit", "0.1", "0.2"]]
 
@@ -180,3 +184,17 @@ def test_matplotlibs_settings_neither_matter_nor_change(named, tmp_path):
         again = Path(write_report(log, tmp_path))
         assert dict(dict.items(matplotlib.rcParams)) == before
     assert again.read_bytes() == (folder / "run.html").read_bytes()
+
+
+def test_an_accuracy_that_lacks_a_class_says_so(tmp_path, report):
+    with small_station(tmp_path, classes=["a", "b", "c"]) as station:
+        teach(station)
+    assert "they cover only 2 of 3 classes" in report(tmp_path).text
+
+
+def test_a_large_matrix_of_large_counts_has_percentages():
+    job = Job("classify", WINDOW, RATE, ("x",), ("V",), tuple("abcdefghijkl"))
+    tally = Tally(job, ONLY_SCORED)
+    predicted = np.repeat([0, 1, 2], [7490, 2500, 10])
+    tally.add({"score": np.ones(10_000), "label": np.zeros(10_000, int), "predicted": predicted})
+    assert re.findall(r'(?:right|wrong)\d">(.*?)<', quality_section(job, [tally])) == ["74", "25", "&lt;1"]
