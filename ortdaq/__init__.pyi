@@ -70,7 +70,10 @@ from .line.recipe_blocks import validate_recipes as validate_recipes
 from .line.results import UnitResult as UnitResult
 from .log.events import Event as Event
 from .log.recovery import recover_log as recover_log
+from .panel.serving import open_panel as open_panel
 from .recordings.read import read_recording as read_recording
+from .report.spreadsheet import export_results as export_results
+from .report.writing import write_report as write_report
 from .sessions.checkpoints import get_properties as get_properties
 from .sessions.checkpoints import load_checkpoint as load_checkpoint
 from .sessions.checkpoints import save_checkpoint as save_checkpoint

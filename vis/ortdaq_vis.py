@@ -117,6 +117,12 @@ def export_model(session=None, path=None, error_in=None, options="", *surplus):
     return _call("export_model", (session, path), error_in, options, surplus, lambda: [0])
 
 
+def export_results(log=None, path=None, error_in=None, options="", *surplus):
+    """Writes a CSV file with a row for each window of a station's log, or for each unit of a line's. Returns (log,
+    error_out)."""
+    return _call("export_results", (log, path), error_in, options, surplus, lambda: [0])
+
+
 def feed_heartbeat(heartbeat=None, error_in=None, options="", *surplus):
     """Keeps a heartbeat going, or starts it again. Returns False if it had run out, and raises if a write failed.
     Returns (heartbeat, result, error_out)."""
@@ -275,6 +281,12 @@ def open_log(path=None, error_in=None, options="", *surplus):
     """Opens a run's chain of files, by the first one or by its folder. A live run shows what is committed so far.
     Returns (log, error_out)."""
     return _call("open_log", (path,), error_in, options, surplus, lambda: [0])
+
+
+def open_panel(station=None, error_in=None, options="", *surplus):
+    """Serves a station's front panel, a live page with its plots, its verdict and its controls, until it is closed.
+    Returns (station, panel, error_out)."""
+    return _call("open_panel", (station,), error_in, options, surplus, lambda: [0, 0])
 
 
 def open_pushed_source(channels=None, rate=None, error_in=None, options="", *surplus):
@@ -571,3 +583,9 @@ def write_instrument(instrument=None, command=None, error_in=None, options="", *
 def write_output(output=None, values=None, error_in=None, options="", *surplus):
     """Sets an output: one value for all its channels, or one for each. Returns (output, error_out)."""
     return _call("write_output", (output, values), error_in, options, surplus, lambda: [0])
+
+
+def write_report(log=None, path=None, error_in=None, options="", *surplus):
+    """Writes one self-contained HTML page on a station's or a line's log, and returns its path. Returns (log, result,
+    error_out)."""
+    return _call("write_report", (log, path), error_in, options, surplus, lambda: [0, ''])

@@ -15,6 +15,7 @@ from ortdaq.recordings.options import ReadOptions
 from ortdaq.recordings.reader import Channel, Reader
 from ortdaq.recordings.selection import alike_sets, rate_text, shortest_names
 from ortdaq.recordings.timing import uneven_text
+from ortdaq.station.log_blocks import read_events
 from ortdaq.wires.files import existing_file
 
 Rows = Sequence[Sequence[object]]
@@ -90,18 +91,21 @@ def log_text(path: Path) -> str:
             for one, other in pairwise(found):
                 if lost := other.first_sample - (end := one.first_sample + one.samples):
                     gaps.append((source, f"from sample {end:,}", f"{_count(lost, 'sample')} not in the log"))
-        events = log.events()
+        events = read_events(log)
         last = [(f"{e.time:.3f} s", f"sample {e.sample:,}", e.kind, f"{e.text:.100}") for e in events[-_MOST_ROWS:]]
+        logs_its_gaps = "results" in log.tables  # a station may leave raw data out on purpose
+        has_lost = any(event.kind.endswith("gap") for event in events) or (gaps and not logs_its_gaps)
         sections += [
             ("Tables", [(name, _count(log.length(name), "row")) for name in log.tables]),
             (
-                f"Gaps: {len(gaps):,}" + f", of which the first {_MOST_ROWS}" * (len(gaps) > _MOST_ROWS),
+                f"Stretches with no raw data: {len(gaps):,}"
+                + f", of which the first {_MOST_ROWS}" * (len(gaps) > _MOST_ROWS),
                 gaps[:_MOST_ROWS],
             ),
             ("Events", [(kind, f"{count:,}") for kind, count in Counter(event.kind for event in events).items()]),
             ("Last events", last),
         ]
-        return _sections(f"ortdaq log of run {log.run_id}, {'with gaps' if gaps else 'no gaps'}", sections)
+        return _sections(f"ortdaq log of run {log.run_id}, {'with' if has_lost else 'no'} gaps", sections)
 
 
 def _time_text(channel: Channel) -> str:

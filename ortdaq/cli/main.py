@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from ortdaq.cli import line_commands
+from ortdaq.cli import line_commands, report_commands
 from ortdaq.cli.panel_options import Address, panel_options
 from ortdaq.wires.errors import OrtdaqError, OrtdaqWarning, SettingError
 
@@ -40,7 +40,7 @@ class Commands(click.Group):
                 ctx.exit(ERROR_STATUS)
 
 
-@click.group(cls=Commands, commands=line_commands.COMMANDS)
+@click.group(cls=Commands, commands=[*line_commands.COMMANDS, *report_commands.COMMANDS])
 @click.version_option(package_name="ortdaq")
 def main() -> None:
     """Train and run a neural network on live instrument data, and log it all to HDF5."""

@@ -30,8 +30,8 @@ _GROUPS = {
     "VISA": r"^ortdaq\.instruments\.visa",
     "Sources and recordings": r"^ortdaq\.(instruments|recordings)",
     "End-of-line test": r"^ortdaq\.line",
-    "Log": r"^ortdaq\.(log|station\.log_blocks)",
-    "Station": r"station",
+    "Log": r"^ortdaq\.(log|station\.log_blocks|audit|report)",
+    "Station": r"station|panel",
     "Other": r"",
 }
 # The block whose docstring explains the options that another shares with it.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from stations import events, plain_run, raw, table
+from stations import events, plain_run, raw, small_station, table
 
 import ortdaq as od
 from ortdaq.cli.main import main
@@ -177,3 +177,14 @@ def test_resume_after_a_kill():
     assert raw(out).shape[1] >= samples + 1000
     with od.open_simulated_rig(rate=1000, dwell_seconds=0.25, paced=False, seconds=raw(out).shape[1] / 1000) as rig:
         assert np.array_equal(raw(out), np.hstack([block.data for block in rig]))
+
+
+@pytest.mark.filterwarnings("ignore:.*is untrained")
+@pytest.mark.parametrize(("first", "words"), [(1000, "no gaps"), (1100, "with gaps")])
+def test_inspect_tells_lost_samples_from_those_left_out_on_purpose(tmp_path, first, words):
+    log = {"raw": "snapshots", "snapshot_seconds": 0.1, "snapshot_every_seconds": 1}
+    with small_station(tmp_path, log=log) as station:
+        od.process_waveform(station, np.zeros(1000))
+        od.process_waveform(station, od.Waveform(np.zeros(1000), 0.001, first_sample=first))
+    text = CliRunner().invoke(main, ["inspect", str(tmp_path / "run.h5")]).output
+    assert text.splitlines()[0].endswith(words) and "Stretches with no raw data: 1" in text and "standing" not in text
