@@ -122,10 +122,13 @@ class Tally:
         self._count = 0
         self._total = np.zeros(len(job.targets) or 1)
         self._highest = -math.inf
+        self._unseen = set(range(len(job.classes)))
 
     def add(self, scores: Scores, labels: Array, chosen: Array | bool = True) -> None:
         judged = chosen & np.isfinite(scores.score) & ((labels >= 0) | (self._job.task != "classify"))
         self._count += int(judged.sum())
+        if self._unseen:
+            self._unseen.difference_update(labels[judged].tolist())
         self._highest = max(self._highest, float(scores.score[judged].max(initial=-math.inf)))
         if self._job.task == "regress":
             self._total += np.square(np.subtract(scores.values[judged], scores.actual[judged], dtype=float)).sum(0)
@@ -142,5 +145,5 @@ class Tally:
         elif self._job.task == "anomaly":
             found = {"mean score": means[0], "highest score": self._highest}
         else:
-            found = {"accuracy": means[0]}
+            found = {"accuracy": means[0]} | ({"classes left out": len(self._unseen)} if self._unseen else {})
         return {"windows": self._count, **found}

@@ -114,9 +114,10 @@ def test_a_class_that_comes_after_the_baseline_is_still_learnt(tmp_path, windows
 
 def test_a_rare_class_does_not_keep_the_baseline_from_coming(tmp_path):
     with small_station(tmp_path, classes=["a", "b", "c"]) as station:
-        teach(station, 10, [2])
+        teach(station, 5, [2])
         teach(station, 150)
         assert station.status.baseline > 0
+    assert station.status.figures["classes left out"] == 1
 
 
 def swap_labels(station, windows=300):
