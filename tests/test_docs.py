@@ -22,6 +22,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    for name, text in re.findall(r"as `(\w+\.toml)`:\n\n```toml\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+        (tmp_path / name).write_text(text, encoding="utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
 

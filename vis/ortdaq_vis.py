@@ -34,6 +34,12 @@ def apply_signal_steps(waveform=None, state=None, error_in=None, options="", *su
     return _call("apply_signal_steps", (waveform, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
 
 
+def audit_log(log=None, error_in=None, options="", *surplus):
+    """Computes a station's or a line's results again from the logged samples and weights, and verifies each checksum.
+    Returns (log, audit, error_out)."""
+    return _call("audit_log", (log,), error_in, options, surplus, lambda: [0, (False, 0, 0, 0, 0.0, 0.0, [], '')])
+
+
 def close(reference=None, error_in=None, options="", *surplus):
     """Closes any reference. In Python, closing it again does nothing; a refnum is stale from then on. Returns
     (error_out)."""
@@ -99,12 +105,6 @@ def describe_session(session=None, error_in=None, options="", *surplus):
     return _call("describe_session", (session,), error_in, options, surplus, lambda: [0, ([], [], [], [], 0, 0, '')])
 
 
-def envelope(waveform=None, low=None, high=None, state=None, error_in=None, options="", *surplus):
-    """The amplitude of the band from `low` to `high`, in Hz: band-pass, rectify, smooth. It shows a bearing's impacts.
-    Returns (waveform, state, error_out)."""
-    return _call("envelope", (waveform, low, high, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
-
-
 def eval_step(session=None, inputs=None, targets=None, error_in=None, options="", *surplus):
     """Gives the losses on one batch, in inference mode, and changes nothing. Returns (session, step_result,
     error_out)."""
@@ -121,6 +121,18 @@ def export_results(log=None, path=None, error_in=None, options="", *surplus):
     """Writes a CSV file with a row for each window of a station's log, or for each unit of a line's. Returns (log,
     error_out)."""
     return _call("export_results", (log, path), error_in, options, surplus, lambda: [0])
+
+
+def export_version(log=None, version=None, path=None, error_in=None, options="", *surplus):
+    """Writes a version as the `model.onnx` that it would have been, and returns its number. Returns (log, result,
+    error_out)."""
+    return _call("export_version", (log, version, path), error_in, options, surplus, lambda: [0, 0])
+
+
+def extract_envelope(waveform=None, low=None, high=None, state=None, error_in=None, options="", *surplus):
+    """The amplitude of the band from `low` to `high`, in Hz: band-pass, rectify, smooth. It shows a bearing's impacts.
+    Returns (waveform, state, error_out)."""
+    return _call("extract_envelope", (waveform, low, high, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
 
 
 def feed_heartbeat(heartbeat=None, error_in=None, options="", *surplus):
@@ -231,6 +243,11 @@ def measure_drift(windows=None, trained_on=None, error_in=None, options="", *sur
 def measure_levels(signal=None, error_in=None, options="", *surplus):
     """The mean, RMS, peak, crest factor and kurtosis. Returns (levels, error_out)."""
     return _call("measure_levels", (signal,), error_in, options, surplus, lambda: [([], [], [], [], [])])
+
+
+def measure_spectrum(signal=None, error_in=None, options="", *surplus):
+    """The one-sided spectrum. Returns (spectrum, error_out)."""
+    return _call("measure_spectrum", (signal,), error_in, options, surplus, lambda: [([], ([], []))])
 
 
 def measure_speed(waveform=None, channel=None, pulses_per_revolution=None, state=None, error_in=None, options="", *surplus):
@@ -442,16 +459,16 @@ def recover_log(path=None, error_in=None, options="", *surplus):
     return _call("recover_log", (path,), error_in, options, surplus, lambda: [[]])
 
 
-def resample(waveform=None, rate=None, state=None, error_in=None, options="", *surplus):
-    """Changes the rate, through the filter of `scipy.signal.resample_poly` and with no shift in time. Returns
-    (waveform, state, error_out)."""
-    return _call("resample", (waveform, rate, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
-
-
 def resample_by_angle(waveform=None, channel=None, samples_per_revolution=None, pulses_per_revolution=None, state=None, error_in=None, options="", *surplus):
     """Every channel at even angles of the shaft whose tachometer is in `channel`. `dt` and `t0` are in revolutions.
     Returns (waveform, state, error_out)."""
     return _call("resample_by_angle", (waveform, channel, samples_per_revolution, pulses_per_revolution, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
+
+
+def resample_waveform(waveform=None, rate=None, state=None, error_in=None, options="", *surplus):
+    """Changes the rate, through the filter of `scipy.signal.resample_poly` and with no shift in time. Returns
+    (waveform, state, error_out)."""
+    return _call("resample_waveform", (waveform, rate, state), error_in, options, surplus, lambda: [(0.0, 0.0, [], [], [], 0, [], [], ''), 0])
 
 
 def reset_gradients(session=None, error_in=None, options="", *surplus):
@@ -521,11 +538,6 @@ def set_weights(session=None, weights=None, error_in=None, options="", *surplus)
     """Sets some or all of the tensors that `get_weights` gives. If one does not fit, none is set. Returns (session,
     error_out)."""
     return _call("set_weights", (session, weights), error_in, options, surplus, lambda: [0])
-
-
-def spectrum(signal=None, error_in=None, options="", *surplus):
-    """The one-sided spectrum. Returns (spectrum, error_out)."""
-    return _call("spectrum", (signal,), error_in, options, surplus, lambda: [([], ([], []))])
 
 
 def start_fit(session=None, inputs=None, targets=None, error_in=None, options="", *surplus):

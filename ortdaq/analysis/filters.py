@@ -119,7 +119,7 @@ def filter_waveform(
 
 
 @block
-def envelope(
+def extract_envelope(
     waveform: Waveform,
     low: float,
     high: float,

@@ -61,7 +61,9 @@ def taper_and_factors(size: int, taper: str) -> tuple[Array, Array]:
 
 
 @block
-def spectrum(signal: Waveform | Windows, *, taper: str | int = "hann", scale: str | int = "amplitude") -> Spectrum:
+def measure_spectrum(
+    signal: Waveform | Windows, *, taper: str | int = "hann", scale: str | int = "amplitude"
+) -> Spectrum:
     """The one-sided spectrum.
 
     Args:

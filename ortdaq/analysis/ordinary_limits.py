@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ortdaq.analysis.measures import measure_levels, spectrum
+from ortdaq.analysis.measures import measure_levels, measure_spectrum
 from ortdaq.analysis.windows import Windows
 from ortdaq.wires.arrays import Array
 from ortdaq.wires.errors import SettingError
@@ -55,7 +55,7 @@ class OrdinaryLimit:
         if self.band is None:
             return np.asarray(getattr(measure_levels(signal), self.measure))
         self.check_fits(samples.shape[-1], dt)
-        density = spectrum(signal, scale="density")
+        density = measure_spectrum(signal, scale="density")
         inside = (density.frequencies >= self.band[0]) & (density.frequencies <= self.band[1])
         return np.asarray(np.sqrt(density.values[..., inside].sum(-1) * density.frequencies[1]))
 

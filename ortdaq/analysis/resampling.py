@@ -11,7 +11,7 @@ from ortdaq.wires.waveform import Waveform
 
 
 @block
-def resample(
+def resample_waveform(
     waveform: Waveform, rate: float, state: SignalState | None = None, *, last: bool = False
 ) -> tuple[Waveform, SignalState]:
     """Changes the rate, through the filter of `scipy.signal.resample_poly` and with no shift in time.

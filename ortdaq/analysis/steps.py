@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ortdaq.analysis.filters import envelope, filter_waveform
+from ortdaq.analysis.filters import extract_envelope, filter_waveform
 from ortdaq.analysis.measures import SCALES, TAPERS
-from ortdaq.analysis.resampling import resample
+from ortdaq.analysis.resampling import resample_waveform
 from ortdaq.analysis.streaming import SignalState
 from ortdaq.wires.block import block
 from ortdaq.wires.checks import called_with, choice, name_and_settings
@@ -17,8 +17,8 @@ Step = dict[str, Any]
 
 STREAM_STEPS: dict[str, Callable[..., tuple[Waveform, SignalState]]] = {
     "filter": filter_waveform,
-    "envelope": envelope,
-    "resample": resample,
+    "envelope": extract_envelope,
+    "resample": resample_waveform,
 }
 
 

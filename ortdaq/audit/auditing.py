@@ -11,8 +11,6 @@ from ortdaq.wires.checks import number
 from ortdaq.wires.errors import OrtdaqError
 from ortdaq.wires.reference import opened
 
-__all__ = ["Audit", "audit_log"]
-
 
 @block
 def audit_log(log: LogReader, *, tolerance: float = 1e-4) -> Audit:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import h5py
+from typing_extensions import override
 
 from ortdaq.audit.findings import MOST_FINDINGS, Lines
 from ortdaq.log.commits import Commits
@@ -16,6 +17,7 @@ from ortdaq.wires.errors import LogError
 class _VerifiedPart(Part):
     """An ordinary reader stops before a last commit that is broken, and would so hide the changed rows."""
 
+    @override
     def _describe(self, file: h5py.File) -> None:
         super()._describe(file)
         commits = Commits(file)
@@ -43,6 +45,7 @@ class VerifiedLog(LogReader):
             if part.commits < (expected := max(part.synced, later.previous_commits if later else 0)):
                 complaints.add(f'"{part.path.name}" had {expected} commits, and only {part.commits} are left')
 
+    @override
     def _add(self, part: Part) -> None:
         part.close()
         verified = _VerifiedPart(part.path, self._open_parts)

@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import cached_property, partial
 
 import numpy as np
+from typing_extensions import override
 
 from ortdaq.analysis.polyphase import LARGEST_FACTOR
 from ortdaq.analysis.steps import run_steps
@@ -34,7 +35,7 @@ class Recut:
     Attributes:
         is_settled: Whether the signal steps have forgotten the samples that were not kept.
         time_slack: The seconds by which the log's time base may be off a block's own.
-        nudged: If the log's samples are rounded and that can matter, the windows from samples that round to the same.
+        nudged: If rounded samples go through signal steps, the windows from other samples that round to the same.
     """
 
     observed: Observed
@@ -50,6 +51,7 @@ class _Joiner(Sorter):
         super().__init__(job, opening.settings, opening.layout)
         self._true_origin, self._next_window = origin, window
 
+    @override
     def cut(self, block: Waveform) -> Windows:
         windows = super().cut(block)
         numbers = self._next_window + np.arange(len(windows.sample))
@@ -82,12 +84,8 @@ class Recutter:
         values = max(max(self.span, self._sorter.hop) * len(layout.channels), math.prod(job.input_shape))
         self._piece = min(self._sorter.hop * max(1, min(_PIECE_WINDOWS, _PIECE_VALUES // values)), _PIECE_VALUES)
         self.is_rounded = opening.settings.log.raw_type == "float32" and layout.data.dtype == np.float32
-        self.counter: int | None = None  # the row of a tachometer that counts turns
-        if (
-            job.tachometer
-            and counter_unit(layout.units[row := layout.channels.index(job.tachometer["channel"])]) == "rev"
-        ):
-            self.counter = row
+        unit = layout.units[layout.channels.index(job.tachometer["channel"])] if job.tachometer else ""
+        self.has_rounded_counter = self.is_rounded and counter_unit(unit) == "rev"
         self._runs = self._unbroken_runs()
 
     def _unbroken_runs(self) -> list[tuple[int, list[int]]]:
@@ -115,7 +113,7 @@ class Recutter:
     ) -> Iterator[Recut]:
         job, opening, channels = self._job, self._opening, self._opening.layout.channels
         sorter, twin = (_Joiner(job, opening, origin, window) for _ in range(2))
-        is_touchy = self.is_rounded and (bool(job.stream_steps) or self.counter is not None)
+        is_touchy = self.is_rounded and bool(job.stream_steps)
         is_resampled = any(step["step"] == "resample" for step in job.stream_steps)
         rows = [row for row, name in enumerate(channels) if name in (*job.channels, *job.targets)]
         labels, times = partial(opening.labels_of, span=self.span), np.full(self.span, np.nan)

@@ -4,9 +4,9 @@ from collections import deque
 from dataclasses import replace
 
 import numpy as np
+from typing_extensions import override
 
 from ortdaq.analysis.soundness import CLIPPED, FLAT
-from ortdaq.analysis.tracking import is_too_coarse
 from ortdaq.audit.batch import Batch
 from ortdaq.audit.findings import differences
 from ortdaq.audit.logged_results import Rows, picked
@@ -32,10 +32,12 @@ _ROUNDING_MARGIN = 10  # times the effect of one trial rounding
 class _JudgeOfSingleWindows(Judge):
     """It leaves out what follows from the windows before, and keeps what that is worked out from."""
 
+    @override
     def _is_long(self, outside: Array, samples: Array) -> Array:
         self.facts["outside"] = outside
         return np.zeros_like(outside)
 
+    @override
     def _debounce(self, verdict: Array, cause: Array, is_broken: Array, case: object) -> list[Notice]:
         self.facts["broken"] = is_broken
         return []
@@ -59,7 +61,7 @@ class Rescorer:
         self.limit_under = self._judges[0].limit_under
         self._scorers: dict[int, Scorer] = {}
         self._sizes: deque[Array] = deque(maxlen=_WINDOWS_IN_A_SCALE)
-        self._wobbles: deque[float] = deque(maxlen=_WINDOWS_IN_A_SCALE)
+        self._wobbles: deque[float] = deque(maxlen=2 * _WINDOWS_IN_A_SCALE)
 
     def close(self) -> None:
         for scorer in self._scorers.values():
@@ -83,13 +85,18 @@ class Rescorer:
         is_on_time = abs(logged["time"] - observed.time) <= recut.time_slack + _TIME_RESOLUTION
         right["time"] = np.where(is_on_time, logged["time"], observed.time)
 
-        worst, is_firm = _worst(list(apart.values())), ~self._is_spoilt(observed, logged["cause"], right["cause"])
+        worst, is_firm = _worst(list(apart.values())), np.ones(len(rows), bool)
+        if self._cutter.is_rounded:  # which can make samples equal
+            is_firm = ~np.isin(right["cause"], (FLAT, CLIPPED)) | np.isin(logged["cause"], (FLAT, CLIPPED))
+        if self._cutter.has_rounded_counter:  # a window can then end on another pulse, so no bound holds
+            is_firm &= (
+                (worst <= self._tolerance) & (right["cause"] == logged["cause"]) & (right["state"] == logged["state"])
+            )
         if recut.nudged is not None:
             nudged = self._scored(recut.nudged[at], standing)
             wobble = _worst([differences(nudged[name], again[name], scale) for name, scale in scales.items()])
             self._wobbles.extend(wobble[is_firm & np.isfinite(wobble)].tolist())
-            reach = _ROUNDING_MARGIN * np.maximum(wobble, max(self._wobbles, default=0))
-            is_firm &= (worst <= self._tolerance) | (worst > reach)
+            is_firm &= (worst <= self._tolerance) | (worst > _ROUNDING_MARGIN * max(self._wobbles, default=0))
         rows, right = rows[is_firm], picked(right, is_firm)
         for name in right.keys() & logged.keys():
             batch.right[name][rows] = right[name]
@@ -99,15 +106,6 @@ class Rescorer:
             right["outside"],
         )
         return np.asarray(worst[is_firm])
-
-    def _is_spoilt(self, observed: Observed, logged_cause: Array, cause: Array) -> Array:
-        """Where the log's rounding may have made samples equal, or has taken too many digits from a counter."""
-        if not self._cutter.is_rounded:
-            return np.zeros(len(cause), bool)
-        is_spoilt = np.isin(cause, (FLAT, CLIPPED)) & ~np.isin(logged_cause, (FLAT, CLIPPED))
-        if (row := self._cutter.counter) is not None:
-            is_spoilt |= [is_too_coarse(turns) for turns in observed.raw[:, row]]
-        return np.asarray(is_spoilt)
 
     def _scored(self, examples: Examples, standing: Standing) -> Rows:
         state, scores = self._scorer(standing.version).score(examples)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from ortdaq.cli.line_commands import _never_as_a_failure
 from ortdaq.wires.errors import LogError
 
 _LOG = click.argument("log", type=click.Path(path_type=Path))
@@ -19,27 +18,26 @@ def audit(log: Path, tolerance: float | None) -> None:
 
     The exit status is 0 if they agree, 1 if anything differs, and 2 for an error or if none could be checked.
     """
-    with _never_as_a_failure():
-        from ortdaq.audit.auditing import audit_log
-        from ortdaq.station.log_blocks import open_log
+    from ortdaq.audit.auditing import audit_log
+    from ortdaq.station.log_blocks import open_log
 
-        with open_log(log) as reader:
-            found = audit_log(reader) if tolerance is None else audit_log(reader, tolerance=tolerance)
-        for finding in found.findings:
-            click.echo(finding[0].upper() + finding[1:])
-        if not (found.checked or found.findings):
-            why = (
-                f"none of its {found.unchecked:,} results has the raw data for it"
-                if found.unchecked
-                else "it has no results"
-            )
-            raise LogError(f'nothing in "{log}" could be checked, as {why}; its checksums match')
-        click.echo(f"Results checked: {found.checked:,}. Differing: {found.differing:,}.")
-        if found.unchecked:
-            click.echo(f"Not checked, as their raw data was not kept in full: {found.unchecked:,}.")
-        click.echo(f"Largest difference: {found.largest_difference:.2g}. Tolerance: {found.tolerance:g}.")
-        click.echo("The audit passed." if found.passed else "The audit FAILED.")
-        sys.exit(0 if found.passed else 1)
+    with open_log(log) as reader:
+        found = audit_log(reader) if tolerance is None else audit_log(reader, tolerance=tolerance)
+    for finding in found.findings:
+        click.echo(finding[0].upper() + finding[1:])
+    if not (found.checked or found.findings):
+        why = (
+            f"none of its {found.unchecked:,} results has the raw data for it"
+            if found.unchecked
+            else "it has no results"
+        )
+        raise LogError(f'nothing in "{log}" could be checked, as {why}; its checksums match')
+    click.echo(f"Results checked: {found.checked:,}. Differing: {found.differing:,}.")
+    if found.unchecked:
+        click.echo(f"Not checked, as their raw data was not kept in full: {found.unchecked:,}.")
+    click.echo(f"Largest difference: {found.largest_difference:.2g}. Tolerance: {found.tolerance:g}.")
+    click.echo("The audit passed." if found.passed else "The audit FAILED.")
+    sys.exit(0 if found.passed else 1)
 
 
 @click.command()

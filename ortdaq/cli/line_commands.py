@@ -1,15 +1,12 @@
 """The commands of an end-of-line test."""
 
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from ortdaq.wires.errors import OrtdaqError, SettingError
+from ortdaq.wires.errors import SettingError
 
 if TYPE_CHECKING:
     from ortdaq.line.validation import Validation
@@ -26,20 +23,6 @@ def _station_file(context: click.Context, argument: click.Parameter, path: Path)
 _FILE = click.argument("station_file", type=click.Path(path_type=Path), callback=_station_file)
 
 
-@contextmanager
-def _never_as_a_failure() -> Iterator[None]:
-    """Python and click exit with 1 after a crash or Ctrl-C, and a sequence would take that for a bad unit."""
-    try:
-        yield
-    except OrtdaqError:
-        raise
-    except KeyboardInterrupt:
-        raise OrtdaqError("stopped by Ctrl-C") from None
-    except Exception:
-        click.echo(traceback.format_exc(), err=True, nl=False)
-        sys.exit(_STATUSES["error"])
-
-
 def _report(validation: "Validation") -> None:
     from ortdaq.cli.line_texts import validation_text
 
@@ -52,24 +35,22 @@ def _report(validation: "Validation") -> None:
 @click.option("--variant", help="Make only this variant's recipe.")
 def commission(station_file: Path, variant: str | None) -> None:
     """Train, calibrate and validate a new revision of each variant's recipe. The exit status is as for validate."""
-    with _never_as_a_failure():
-        from ortdaq.line.data_set import open_data_set
-        from ortdaq.line.recipe_blocks import create_recipes
+    from ortdaq.line.data_set import open_data_set
+    from ortdaq.line.recipe_blocks import create_recipes
 
-        with open_data_set(station_file) as data_set:
-            _report(create_recipes(data_set, station_file, variant=variant))
+    with open_data_set(station_file) as data_set:
+        _report(create_recipes(data_set, station_file, variant=variant))
 
 
 @click.command()
 @_FILE
 def validate(station_file: Path) -> None:
     """Give the recipes' false-reject and detection rates. The exit status is 1 if one is worse than was asked."""
-    with _never_as_a_failure():
-        from ortdaq.line.data_set import open_data_set
-        from ortdaq.line.recipe_blocks import validate_recipes
+    from ortdaq.line.data_set import open_data_set
+    from ortdaq.line.recipe_blocks import validate_recipes
 
-        with open_data_set(station_file) as data_set:
-            _report(validate_recipes(data_set, station_file))
+    with open_data_set(station_file) as data_set:
+        _report(validate_recipes(data_set, station_file))
 
 
 @click.command("test")
@@ -81,15 +62,14 @@ def validate(station_file: Path) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def judge(station_file: Path, serial: str, variant: str, record: Path | None, out: Path | None, as_json: bool) -> None:
     """Test one unit. The exit status is 0 for pass and marginal, 1 for fail, and 2 for an error."""
-    with _never_as_a_failure():
-        from ortdaq.cli.line_texts import result_text
-        from ortdaq.labview.values import as_json as json_text
-        from ortdaq.line.production import judge_unit, open_line
+    from ortdaq.cli.line_texts import result_text
+    from ortdaq.labview.values import as_json as json_text
+    from ortdaq.line.production import judge_unit, open_line
 
-        with open_line(station_file, out) as line:
-            result = judge_unit(line, record, serial, variant)
-        click.echo(json_text(result) if as_json else result_text(result, line.folder))
-        sys.exit(_STATUSES[result.verdict])
+    with open_line(station_file, out) as line:
+        result = judge_unit(line, record, serial, variant)
+    click.echo(json_text(result) if as_json else result_text(result, line.folder))
+    sys.exit(_STATUSES[result.verdict])
 
 
 COMMANDS = (commission, validate, judge)

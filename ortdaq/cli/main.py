@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import sys
 import traceback
 import warnings
@@ -11,7 +12,7 @@ from typing import Any
 
 import click
 
-from ortdaq.cli import line_commands, report_commands
+from ortdaq.cli import audit_commands, line_commands, report_commands
 from ortdaq.cli.panel_options import Address, panel_options
 from ortdaq.wires.errors import OrtdaqError, OrtdaqWarning, SettingError
 
@@ -32,15 +33,19 @@ class Commands(click.Group):
                 return super().invoke(ctx)
             except OrtdaqError as error:
                 click.echo("Error: " + " ".join(str(error).splitlines()), err=True)
-                ctx.exit(ERROR_STATUS)
             except (click.ClickException, click.exceptions.Exit):
                 raise
-            except (Exception, KeyboardInterrupt):  # Python's own status for these is 1, which would read as a fail
-                click.echo(traceback.format_exc(), err=True)
-                ctx.exit(ERROR_STATUS)
+            except KeyboardInterrupt:  # Python's own status for this and the rest is 1, which would read as a fail
+                click.echo("Error: stopped by Ctrl-C", err=True)
+            except BrokenPipeError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit
+                click.echo("Error: stopped, as the pipe for the output was closed", err=True)
+            except Exception:
+                click.echo(traceback.format_exc(), err=True, nl=False)
+        raise click.exceptions.Exit(ERROR_STATUS)
 
 
-@click.group(cls=Commands, commands=[*line_commands.COMMANDS, *report_commands.COMMANDS])
+@click.group(cls=Commands, commands=[*line_commands.COMMANDS, *audit_commands.COMMANDS, *report_commands.COMMANDS])
 @click.version_option(package_name="ortdaq")
 def main() -> None:
     """Train and run a neural network on live instrument data, and log it all to HDF5."""

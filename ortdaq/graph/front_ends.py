@@ -52,7 +52,7 @@ def feature_count(step: Mapping[str, Any] | None, size: int) -> int:
 
 
 def front_end(step: Mapping[str, Any], shape: Shape) -> onnx.ModelProto:
-    """A model from "window" to "features" that gives what `spectrum` or `measure_levels` does."""
+    """A model from "window" to "features" that gives what `measure_spectrum` or `measure_levels` does."""
     channels, size = shape
     constants: dict[str, Any] = {"last": np.array([-1], np.int64)}
     if step["step"] == "levels":

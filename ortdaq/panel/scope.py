@@ -65,7 +65,7 @@ class Scope:
     def spectrum(self, channel: int) -> tuple[int, Array]:
         """The transform's length, and a sine's amplitude in dB in each bin, averaged over the newest sound stretches.
 
-        It does not call the `spectrum` block, because SciPy would take more memory than all the rest of the panel.
+        It does not call `measure_spectrum`, because SciPy would take more memory than all the rest of the panel.
         """
         samples = self._tail[channel].astype(float)
         size = min(_SPECTRUM_SAMPLES, len(samples)) // 2 * 2

@@ -100,7 +100,7 @@ def test_a_whole_record_s_spectrum_is_in_orders(kind, teeth):
     result, _ = resample_by_angle(recorded(turns, kind, teeth, order=7.25), "tach", 32, teeth)
     assert (result.dt, result.channels, result.t0 % 1) == (1 / 32, ("x", "tach"), 0)
     assert result.samples / 32 > turns[-1] - 9
-    lines = od.spectrum(result.cut(0, 128 * 32))
+    lines = od.measure_spectrum(result.cut(0, 128 * 32))
     assert lines.frequencies[lines.values[0].argmax()] == 7.25
     assert lines.values[0].max() == pytest.approx(1, abs=0.005)
 
@@ -162,8 +162,8 @@ def test_the_rig_s_outer_race_is_one_sharp_order_in_a_sweep():
     options = {"conditions": "outer race", "speed_rpm": [[0, 1200], [4, 2400]], "channels": ["drive_end", "tachometer"]}
     with od.open_simulated_rig(seconds=4, paced=False, **options) as rig:
         record = replace(rig.layout, data=np.hstack([block.data for block in rig]))
-    record, _ = od.envelope(record, 2500, 4500, channels=["drive_end"])
-    lines = od.spectrum(resample_by_angle(record, "tachometer", 32)[0])
+    record, _ = od.extract_envelope(record, 2500, 4500, channels=["drive_end"])
+    lines = od.measure_spectrum(resample_by_angle(record, "tachometer", 32)[0])
     above = lines.frequencies > 1
     assert lines.frequencies[above][lines.values[0, above].argmax()] == pytest.approx(3.585, abs=0.01)
 

@@ -95,32 +95,34 @@ def test_a_filter_starts_afresh_after_a_break(change):
 
 
 def test_a_state_is_a_value_that_can_be_used_twice():
-    _, state = od.envelope(wave(NOISE).cut(0, 300), 100, 300)
-    once, twice = (od.envelope(wave(NOISE).cut(300), 100, 300, state)[0].data for _ in range(2))
+    _, state = od.extract_envelope(wave(NOISE).cut(0, 300), 100, 300)
+    once, twice = (od.extract_envelope(wave(NOISE).cut(300), 100, 300, state)[0].data for _ in range(2))
     assert_array_equal(once, twice)
 
 
 def test_the_envelope_is_the_carriers_amplitude():
     amplitude = 2 + np.sin(2 * np.pi * 3 * T)
-    found, _ = od.envelope(wave(amplitude * np.sin(2 * np.pi * 213 * T) + 10 * np.sin(2 * np.pi * 10 * T)), 100, 350)
-    lines = od.spectrum(found.cut(1000))
+    found, _ = od.extract_envelope(
+        wave(amplitude * np.sin(2 * np.pi * 213 * T) + 10 * np.sin(2 * np.pi * 10 * T)), 100, 350
+    )
+    lines = od.measure_spectrum(found.cut(1000))
     assert_allclose(lines.values[0, [0, 3]], [2, 1], rtol=0.01)
 
 
 def test_resampling_keeps_the_time_base():
-    result, _ = od.resample(wave(NOISE, first_sample=1000, t0=5.0), 250, last=True)
+    result, _ = od.resample_waveform(wave(NOISE, first_sample=1000, t0=5.0), 250, last=True)
     assert_allclose(result.data, scipy.signal.resample_poly(NOISE, 1, 4, axis=1, padtype="edge"), atol=1e-12)
     assert (result.first_sample, result.t0, result.rate) == (250, 5.0, 250)
 
 
 def test_the_spectrum_is_in_the_channels_units():
-    found = od.spectrum(wave(1.5 + 3 * np.sin(2 * np.pi * 100 * T) + 0.5 * np.cos(np.pi * RATE * T)))
+    found = od.measure_spectrum(wave(1.5 + 3 * np.sin(2 * np.pi * 100 * T) + 0.5 * np.cos(np.pi * RATE * T)))
     assert found.frequencies[[200, -1]].tolist() == [100, 500]
     assert_allclose(found.values[0, [0, 200, -1]], [1.5, 3, 0.5])
     between_bins = wave(10 * np.sin(2 * np.pi * 100.25 * T))
-    assert od.spectrum(between_bins, taper="flattop", scale="dB").values.max() == pytest.approx(20, abs=0.02)
+    assert od.measure_spectrum(between_bins, taper="flattop", scale="dB").values.max() == pytest.approx(20, abs=0.02)
     density = scipy.signal.periodogram(NOISE, RATE, "hann", detrend=False)[1]
-    assert_allclose(od.spectrum(wave(NOISE), scale="density").values, density)
+    assert_allclose(od.measure_spectrum(wave(NOISE), scale="density").values, density)
 
 
 def test_levels_of_a_waveform_and_of_windows():
@@ -144,7 +146,9 @@ def test_a_models_front_end_gives_what_the_blocks_do(size):
         ({"taper": "flattop", "scale": "amplitude"}, 1e-3),
     ]:
         assert_allclose(
-            in_model(step="spectrum", **settings)[:, :2], od.spectrum(windows, **settings).values[:, :2], atol=error
+            in_model(step="spectrum", **settings)[:, :2],
+            od.measure_spectrum(windows, **settings).values[:, :2],
+            atol=error,
         )
     levels = od.measure_levels(windows)
     assert_allclose(in_model(step="levels"), np.stack([levels.rms, levels.crest_factor, levels.kurtosis], 2), rtol=1e-4)
@@ -160,8 +164,8 @@ def test_a_models_front_end_gives_what_the_blocks_do(size):
         (lambda w: od.filter_waveform(w, 10, channels=["ch2"]), 'no channel "ch2"'),
         (lambda w: od.filter_waveform(w, 10, 0, od.filter_waveform(w, 20)[1]), "from other settings"),
         (lambda w: od.filter_waveform(w.data, 10), "needs a Waveform"),
-        (lambda w: od.resample(replace(w, dt=np.nan), 10), "evenly spaced"),
-        (lambda w: od.spectrum(replace(w, dt=np.nan)), "evenly spaced"),
+        (lambda w: od.resample_waveform(replace(w, dt=np.nan), 10), "evenly spaced"),
+        (lambda w: od.measure_spectrum(replace(w, dt=np.nan)), "evenly spaced"),
         (lambda w: od.cut_windows(w, 2**25), "at most"),
         (lambda w: od.measure_levels(w.cut(0, 0)), "with samples in it"),
         (lambda w: od.apply_signal_steps(w, steps=[{"step": "filtre"}]), 'did you mean "filter"'),

@@ -6,14 +6,13 @@ import h5py
 import pytest
 
 import ortdaq as od
-from ortdaq.audit.auditing import audit_log
 
 
 @pytest.fixture
 def audit():
     def run(path, **options):
         with od.open_log(path) as log:
-            return audit_log(log, **options)
+            return od.audit_log(log, **options)
 
     return run
 

@@ -11,15 +11,13 @@ from click.testing import CliRunner
 from stations import LAYOUT, plain_run, small_station, table, teach, tone, watcher, windows_of
 
 import ortdaq as od
-from ortdaq.audit.exporting import export_version
-from ortdaq.cli import audit_commands
-from ortdaq.cli.main import Commands
+from ortdaq.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::ortdaq.OrtdaqWarning")
 
 
 def ortdaq(*arguments):
-    return CliRunner().invoke(Commands(commands=audit_commands.COMMANDS), list(map(str, arguments)))
+    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 def standing_in(path):
@@ -29,7 +27,7 @@ def standing_in(path):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    text = Path(audit_commands.__file__).with_name("demo.toml").read_text("utf-8")
+    text = (Path(od.__file__).parent / "cli/demo.toml").read_text("utf-8")
     text = text.replace("[source]", "[source]\npaced = false\nseconds = 4").replace("steps = 150", "steps = 2")
     text = text.replace("steps_per_window = 0.3", "steps_per_window = 0.05").replace("steps = 50", "steps = 3")
     (folder / "demo.toml").write_text(text, "utf-8")
@@ -80,12 +78,12 @@ def test_each_version_gives_the_results_that_name_it(tmp_path):
     versions = set(results["version"][results["state"] == 0].tolist())
     with od.open_log(tmp_path) as log:
         for version in versions:
-            assert export_version(log, version, tmp_path / "one.onnx") == version
+            assert od.export_version(log, version, tmp_path / "one.onnx") == version
             rows = results["version"] == version
             found = plain_run(tmp_path / "one.onnx", windows[rows])["probabilities"]
             np.testing.assert_allclose(found, results["values"][rows], atol=1e-6)
         with pytest.warns(od.OrtdaqWarning, match="is untrained"):
-            export_version(log, 0, tmp_path / "one.onnx")
+            od.export_version(log, 0, tmp_path / "one.onnx")
     assert len(versions) > 1
 
 
@@ -97,8 +95,8 @@ def test_a_version_has_the_limit_that_it_scored_under(tmp_path):
             od.process_waveform(station, tone(0, 210))
         shutil.copy(tmp_path / "model.onnx", tmp_path / f"{limit}.onnx")
     with od.open_log(tmp_path) as log:
-        export_version(log, -1, tmp_path / "last.onnx")
-        export_version(log, 1, tmp_path / "early.onnx")
+        od.export_version(log, -1, tmp_path / "last.onnx")
+        od.export_version(log, 1, tmp_path / "early.onnx")
     assert (tmp_path / "last.onnx").read_bytes() == (tmp_path / "0.2.onnx").read_bytes()
     assert standing_in(tmp_path / "early.onnx")["limit"] == 0.1
 

@@ -198,12 +198,12 @@ def run_shaft(folder, unit, first_turn=0.0, **log):
     layout = od.Waveform(np.empty((2, 0)), 1 / 4000, ["x", "shaft"], ["g", unit])
     turns = np.cumsum(np.append(np.linspace(20, 30, 36_000), np.full(4000, 3))) / 4000
     shaft = first_turn + np.floor(turns * 100) / 100 if unit == "rev" else 5.0 * (turns * 4 % 1 < 0.4)
-    window = {"size": 1000, "hop": 250, "revolutions": 2, "samples_per_revolution": 16}
+    window = {"size": 1000, "hop": 250, "revolutions": 2, "samples_per_revolution": 64}
     settings = {"window": window, "conditions": {"speed": 300}, "log": log}
-    settings["learning"] = {"seconds": 1, "final_steps": 20}
+    settings["learning"] = {"final_steps": 20}
     with watcher(folder, layout, tachometer={"channel": "shaft", "pulses_per_revolution": 4}, **settings) as station:
         feed(station, np.stack([np.sin(6 * np.pi * turns) + 0.1 * tone(0, 2500), shaft]), 3000)
-    assert CONDITIONS in table(folder)["cause"]
+    assert CONDITIONS in table(folder)["cause"] and np.isfinite(table(folder)["score"][60:135]).all()
 
 
 @pytest.mark.parametrize("unit", ["V", "rev"])
@@ -212,17 +212,16 @@ def test_order_tracking(tmp_path, passes_whole, unit):
     passes_whole(tmp_path)
 
 
-@pytest.mark.parametrize("first_turn", [1000, 16_300])
+@pytest.mark.parametrize("first_turn", [0, 16_250])
 def test_a_counter_that_was_rounded_leaves_windows_unchecked(tmp_path, audit, changed, first_turn):
     run_shaft(tmp_path, "rev", first_turn, raw_type="float32")
     found = audit(tmp_path)
     assert found.findings == () and found.checked and (found.unchecked > 50 or first_turn < 16_000)
-    far_beyond_rounding = 7 if first_turn < 16_000 else 7000
-    assert audit(changed(tmp_path, "tables/results/score", 20, far_beyond_rounding)).differing == 1
+    assert audit(changed(tmp_path, "tables/results/verdict", 60, 0)).differing == 1
 
 
 @pytest.mark.parametrize("offset", [0, 1e4])
-def test_samples_that_were_rounded(tmp_path, audit, offset):
+def test_samples_that_were_rounded(tmp_path, audit, changed, offset):
     signal, checks = with_faults() + offset, {"ranges": {"x": [offset - 2, offset + 1.4]}}
     signal[4000] = offset + 1.4  # in float32 this is less
     with watcher(tmp_path, signal=STEPS["filter"], checks=checks, log={"raw_type": "float32"}) as station:
@@ -230,6 +229,7 @@ def test_samples_that_were_rounded(tmp_path, audit, offset):
     found = audit(tmp_path)
     assert table(tmp_path)["cause"][4000 // WINDOW] == CLIPPED
     assert (found.passed, found.findings, bool(found.unchecked)) == (True, (), bool(offset))
+    assert audit(changed(tmp_path, "tables/results/score", 300, lambda score: 2 * score)).differing == 1
 
 
 def test_a_live_log_and_a_killed_one_with_windows_that_waited(tmp_path, audit):

@@ -130,7 +130,7 @@ def test_a_wire_is_broken_only_if_it_cannot_be_right(given, wanted, fits):
 
 def test_every_block_states_its_types_and_takes_a_wire_of_each():
     blocks = [block for name in od.__all__ if hasattr(block := getattr(od, name), "__wrapped__")]
-    assert od.spectrum in blocks
+    assert od.measure_spectrum in blocks
     for block in blocks:
         hints, d = types.hints_of(block), od.Diagram()
         assert set(hints) == set(block.__annotations__), block
@@ -145,7 +145,7 @@ def test_a_block_that_is_read_in_a_while_loop_goes_straight_to_analysis():
     rig = d.add(od.open_simulated_rig, paced=False)
     with d.while_loop() as loop:
         waveform = d.add(od.read_waveform, rig)
-        d.add(od.spectrum, waveform)
+        d.add(od.measure_spectrum, waveform)
         loop.stop_if((loop.index % 3 == 2) & (np.float64(0) < waveform.samples))
     d.add(od.close, rig)
     d.output("turns", loop.index + 1)

@@ -46,9 +46,13 @@ def good_calls(ok, folder):
     ok.wait_for_inference(ok.start_inference(ok.create_inference_session_from_file(model, PARAMETERS, 3), X), -1)
 
     ok.read_recording(folder / "run.mat", [], 0), ok.read_waveform(ok.open_replay([folder / "run.mat"]))
-    ok.filter_waveform(WAVEFORM, 10, 0, 0), ok.envelope(WAVEFORM, 100, 300, 0), ok.resample(WAVEFORM, 500, 0)
+    (
+        ok.filter_waveform(WAVEFORM, 10, 0, 0),
+        ok.extract_envelope(WAVEFORM, 100, 300, 0),
+        ok.resample_waveform(WAVEFORM, 500, 0),
+    )
     ok.apply_signal_steps(WAVEFORM, 0, steps=[{"step": "filter", "high": 50}])
-    ok.spectrum(ok.cut_windows_(WAVEFORM, 16, 0, 0)[0]), ok.measure_levels(WAVEFORM)
+    ok.measure_spectrum(ok.cut_windows_(WAVEFORM, 16, 0, 0)[0]), ok.measure_levels(WAVEFORM)
     pulses, windows = (0.0, 0.001, np.sin(np.arange(1000) * np.pi / 25)[None]), ok.cut_windows_(WAVEFORM, 16, 0, 0)[0]
     ok.measure_speed(pulses, "ch0", 1, 0), ok.resample_by_angle(pulses, "ch0", 16, 1, 0)
     ok.measure_drift(windows, windows)
@@ -66,6 +70,7 @@ def good_calls(ok, folder):
     ok.close_station(station), ok.recover_log(folder / "run")
     log = ok.open_log(folder / "run")
     ok.write_report(log, folder / "run.html"), ok.export_results(log, folder / "run.csv")
+    assert ok.audit_log(log)[0] is True and ok.export_version(log, 1, folder / "first.onnx") == 1
     (
         ok.read_results(log, 0, 0),
         ok.read_losses(log, 0, 0),

@@ -72,4 +72,4 @@ def test_the_spectrum_reads_a_sines_amplitude_and_agrees_with_the_block():
     scope.add(wave)
     size, decibels = scope.spectrum(0)
     assert (size, np.nanargmax(decibels), decibels[300]) == (2048, 300, pytest.approx(-20, abs=0.01))
-    np.testing.assert_allclose(decibels[2:], od.spectrum(wave, scale="db").values[0, 2:], atol=1e-3)
+    np.testing.assert_allclose(decibels[2:], od.measure_spectrum(wave, scale="db").values[0, 2:], atol=1e-3)
