@@ -54,15 +54,6 @@ def resample_by_angle(
     return output, next_state(state, settings, waveform, (origin, stream))
 
 
-def turns_needed(tachometer: Tachometer, revolutions: int, samples_per_revolution: int) -> float:
-    """The turns in a window that are enough for `windows_by_angle`, with the filters' margins and a pulse to end on.
-
-    It holds where a turn has at least `samples_per_revolution` samples. Otherwise allow 36 samples more.
-    """
-    pulse = 1 / tachometer.pulses_per_revolution
-    return max(revolutions + pulse + (angles.MARGIN + 36) / samples_per_revolution, 4 * pulse)
-
-
 def windows_by_angle(
     data: Array,
     pulses: Array,

@@ -4,9 +4,9 @@ import warnings
 
 from ortdaq.audit.openings import job_of, openings
 from ortdaq.log.reader import LogReader
+from ortdaq.station.calibration import model_to_keep
 from ortdaq.station.history import History
 from ortdaq.station.model import is_untrained
-from ortdaq.station.parts import model_to_keep
 from ortdaq.station.settings import StationSettings
 from ortdaq.station.standing import Standing
 from ortdaq.wires.block import block

@@ -100,11 +100,8 @@ class Rescorer:
         rows, right = rows[is_firm], picked(right, is_firm)
         for name in right.keys() & logged.keys():
             batch.right[name][rows] = right[name]
-        batch.is_reproduced[rows], batch.is_broken[rows], batch.is_outside[rows] = (
-            True,
-            right["broken"],
-            right["outside"],
-        )
+        batch.is_reproduced[rows] = True
+        batch.is_broken[rows], batch.is_outside[rows] = right["broken"], right["outside"]
         return np.asarray(worst[is_firm])
 
     def _scored(self, examples: Examples, standing: Standing) -> Rows:

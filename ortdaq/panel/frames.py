@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ortdaq.analysis.ordinary_limits import OrdinaryLimit
 from ortdaq.analysis.verdicts import VERDICTS
 from ortdaq.panel.controls import hindrances
 from ortdaq.panel.lamp import activity, lamp
@@ -13,7 +14,6 @@ from ortdaq.panel.memory import BY_GRAVITY, Memory
 from ortdaq.panel.strips import Columns
 from ortdaq.station.core import Core
 from ortdaq.station.results import Results
-from ortdaq.station.verdict_settings import LimitSettings
 from ortdaq.wires.arrays import Array
 
 _COUNTS = ("gaps", "lost_samples", "backlog", "windows", "bad_windows", "skipped_windows", "step", "alarms")
@@ -77,17 +77,16 @@ def _readings(core: Core, newest: Results | None) -> list[dict[str, Any]]:
     if newest:
         conditions = zip(job.conditions, newest.conditions[0], job.condition_units, strict=True)
         rows += [{"name": name, "text": _reading(value, unit)} for name, value, unit in conditions]
-    return rows + [_limit(limit) for limit in core.parts.settings.limits]
+    return rows + [_limit(limit) for limit in core.parts.judge.limits]
 
 
 def _reading(value: float, unit: str) -> str:
     return f"{value:.5g} {unit}".strip() if math.isfinite(value) else "no reading"
 
 
-def _limit(limit: LimitSettings) -> dict[str, Any]:
-    band = f", {limit.band[0]:g} to {limit.band[1]:g} Hz" if limit.band else ""
+def _limit(limit: OrdinaryLimit) -> dict[str, Any]:
     ends = [f"{sign} {end:g}" for sign, end in (("≥", limit.low), ("≤", limit.high)) if end is not None]
-    return {"name": f"limit on {limit.channel} {limit.measure}{band}", "text": ", ".join(ends)}
+    return {"name": f"limit on {limit.name}", "text": ", ".join(ends)}
 
 
 def _plain(value: Any) -> Any:

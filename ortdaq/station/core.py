@@ -17,10 +17,11 @@ from ortdaq.flow.interrupts import holding_ctrl_c
 from ortdaq.instruments.source import Source
 from ortdaq.station import records
 from ortdaq.station.alarms import Alarms
+from ortdaq.station.calibration import model_to_keep
 from ortdaq.station.idle_sync import IdleSync
 from ortdaq.station.job import class_index
 from ortdaq.station.learner import Lesson, Loss, NoBaseline, Offer, Progress
-from ortdaq.station.parts import Parts, model_to_keep
+from ortdaq.station.parts import Parts
 from ortdaq.station.recorder import Recorder
 from ortdaq.station.results import Results
 from ortdaq.station.scoring import Scoring

@@ -60,11 +60,11 @@ class Judge:
         self._job, self._settings, self._layout, alarm = job, settings, layout, settings.alarm
         self._units = units_by_name(settings, layout, job.tachometer)
         self._classes = [class_index(name, job.classes) for name in alarm.classes]
-        self._limits = [self._fitted(table.as_limit(), span) for table in settings.limits]
+        self.limits = [self._fitted(table.as_limit(), span) for table in settings.limits]
         checks = settings.checks
         channel_rows([*checks.may_be_flat, *checks.may_be_clipped, *checks.ranges], layout.channels)
-        lively = {*job.channels, *(limit.channel for limit in self._limits if limit.measure != "mean")}
-        used = {*lively, *job.conditions, *job.targets, *checks.ranges, *(limit.channel for limit in self._limits)}
+        lively = {*job.channels, *(limit.channel for limit in self.limits if limit.measure != "mean")}
+        used = {*lively, *job.conditions, *job.targets, *checks.ranges, *(limit.channel for limit in self.limits)}
         self._checked = [name for name in layout.channels if name in used and settings.gives_verdicts]
         self._steady = [name for name in self._checked if name not in lively]
         self._over, self._bad, self._outside = (Debounce(alarm.count, alarm.among) for _ in range(3))
@@ -106,9 +106,9 @@ class Judge:
         if self._checked:
             samples = observed.raw[:, channel_rows(self._checked, self._layout.channels)]
             defects = settings.checks.defects(samples, self._checked, self._steady)
-        measured = [self._measured(one, observed) for one in self._limits]
+        measured = [self._measured(one, observed) for one in self.limits]
         too_slow = self._is_too_slow(observed)
-        rules = self._job, settings, self._units, self._limits, self._checked, limit, bound
+        rules = self._job, settings, self._units, self.limits, self._checked, limit, bound
         case = Findings(*rules, observed, scores, baseline_score, defects, measured, too_slow)
 
         is_by_model = (state == SCORED) & bool(self._classes or not math.isnan(limit))
@@ -135,7 +135,7 @@ class Judge:
             (np.isin(scores.predicted, self._classes), CLASS),
         ]
         cause = np.select(*zip(*causes, strict=True)).astype(np.uint8)
-        needs_model = settings.alarm.limits_score or self._classes or not self._limits
+        needs_model = settings.alarm.limits_score or self._classes or not self.limits
         sound = np.where(is_by_model | (not needs_model), PASS, UNDECIDED)
         verdict = np.select([cause == 0, cause <= STALE, cause == CONDITIONS], [sound, ERROR, OUTSIDE], MARGINAL)
         notices = self._debounce(verdict, cause, is_broken, case) if settings.gives_verdicts else []
@@ -145,7 +145,7 @@ class Judge:
         """Where a channel that lives breaks an ordinary limit. One sensor's fault must not hide another's alarm."""
         is_flat = dict(zip(self._checked, case.defects.T == FLAT, strict=True))
         found = np.zeros(len(case.defects), bool)
-        for limit, values in zip(self._limits, case.measured, strict=True):
+        for limit, values in zip(self.limits, case.measured, strict=True):
             found |= ~(limit.holds(values) | np.isnan(values) | is_flat.get(limit.channel, False))
         return found
 

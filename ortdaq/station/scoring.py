@@ -32,13 +32,8 @@ class Scoring:
     """`tally` sums up the held-out windows, or all if the station only scores; `later_tally` those after trust."""
 
     def __init__(self, parts: Parts, recorder: Recorder, versions: Versions, sides: Sides, labels: Labels) -> None:
-        self._parts, self._recorder, self._versions, self._sides, self._labels = (
-            parts,
-            recorder,
-            versions,
-            sides,
-            labels,
-        )
+        self._parts, self._recorder, self._versions = parts, recorder, versions
+        self._sides, self._labels = sides, labels
         self.tally, self.later_tally = Tally(parts.job), Tally(parts.job)
 
     def score(self, block: Waveform, trusted_to: float, training_from: float) -> Scored:

@@ -79,7 +79,7 @@ class LearningSettings(Table):
         100, ge=1, description="Steps after which a checkpoint is logged and its weights take over the scoring."
     )
     buffer_windows: Whole | None = Field(
-        None, ge=1, description="Windows kept to train on. By default 4096, or as many as fit in 128 MB."
+        None, ge=1, description="Windows kept to train on. By default 4096, or as many as fit in 100 MB."
     )
     warm_up_windows: Whole = Field(32, ge=1, description="Windows gathered to fix the scaling, before the first step.")
     hold_out: Number = Field(0.2, ge=0, lt=1, description="The share of the time that is never trained on.")

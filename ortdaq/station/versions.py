@@ -10,10 +10,11 @@ import numpy as np
 
 from ortdaq.analysis.debouncing import calibrated
 from ortdaq.sessions.snapshot import Snapshot
+from ortdaq.station.calibration import rate_settings
 from ortdaq.station.findings import NO_BASELINE_REASON
 from ortdaq.station.history import History
 from ortdaq.station.learner import Version
-from ortdaq.station.parts import Parts, rate_settings
+from ortdaq.station.parts import Parts
 from ortdaq.station.recorder import Recorder
 from ortdaq.station.reservoir import Examples
 from ortdaq.station.scorer import Scorer
@@ -111,7 +112,7 @@ class Versions:
         per_window = alarm.false_alarms_per_day * parts.sorter.hop * parts.layout.dt / 86_400
         found = calibrated(np.array(self._normal_scores), per_window, alarm.count, alarm.among)
         text = (
-            f"{found.limit:.6g}, for {alarm.false_alarms_per_day:g} false alarms a day at {alarm.count} of "
+            f"{found.limit:.6g}, for false alarms at {alarm.false_alarms_per_day:g} a day with {alarm.count} of "
             f"{alarm.among}, from {len(self._normal_scores)} windows; "
             + (
                 "it lies beyond nearly all of them, so the rate is a guess"
@@ -162,9 +163,7 @@ class Versions:
         standing, before = earlier.in_force.standing, self.latest.standing
         self.epoch, self.refusals_in_a_row = self.epoch + 1, 0
         self._normal_scores = []
-        if (
-            standing.baseline == before.baseline and before.limit is not None
-        ):  # it may have been calibrated since the look-up
+        if standing.baseline == before.baseline and before.limit is not None:  # perhaps calibrated since the look-up
             standing = replace(standing, limit=before.limit, typical=before.typical, limit_is_for=before.limit_is_for)
         self._recorder.restore_checkpoints(earlier.checkpoints)
         self._note("rollback", f"from version {before.version} to version {standing.version}")

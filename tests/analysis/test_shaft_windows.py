@@ -3,7 +3,7 @@ import pytest
 from scipy import signal
 from shafts import DT, RATE, SHAPES, noise, square, sweep, tone
 
-from ortdaq.analysis.orders import turns_needed, windows_by_angle
+from ortdaq.analysis.orders import windows_by_angle
 from ortdaq.analysis.shaft import Tachometer, mean_speeds
 from ortdaq.wires.errors import DataError, SettingError
 
@@ -123,9 +123,9 @@ def test_a_count_too_large_for_its_type_is_no_speed():
 
 @pytest.mark.parametrize(("teeth", "per_turn"), [(1, 16), (1, 256), (60, 64)])
 def test_the_turns_that_a_window_needs(teeth, per_turn):
-    tachometer = Tachometer("t", teeth)
+    tachometer, enough = Tachometer("t", teeth), 8 + 1 / teeth + 60 / per_turn  # the manual's rule
     for start in np.linspace(0, 1, 23):
-        for held, is_enough in [(turns_needed(tachometer, 8, per_turn), True), (8, False)]:
+        for held, is_enough in [(enough, True), (8, False)]:
             turns = sweep(60 * held, 60 * held, start=start)
             result = by_angle(tone(turns, 1), square(turns * teeth), tachometer, per_turn=per_turn)
             assert (np.isfinite(result) == is_enough).all()

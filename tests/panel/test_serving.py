@@ -92,12 +92,13 @@ def test_a_pass_goes_out_when_a_script_stops_feeding(tmp_path):
 
 def test_new_conditions_show_with_their_value(tmp_path):
     layout = od.Waveform(np.empty((2, 0)), 1 / RATE, ["x", "speed"], ["V", "rpm"])
-    with watcher(tmp_path, layout, conditions={"speed": 10}) as station, open_panel(station) as panel:
+    settings = {"conditions": {"speed": 10}, "limits": [{"channel": "x", "measure": "peak", "high": 9}]}
+    with watcher(tmp_path, layout, **settings) as station, open_panel(station) as panel:
         for windows, speed in [(210, 1000), (1, 2000)]:
             od.process_waveform(station, [tone(0, windows), np.full(16 * windows, speed)])
         shown = frame(panel.url)
     assert (shown["lamp"]["colour"], shown["lamp"]["word"]) == ("outside", "outside the trained range")
-    assert shown["readings"] == [{"name": "speed", "text": "2000 rpm"}]
+    assert shown["readings"] == [{"name": "speed", "text": "2000 rpm"}, {"name": "limit on x peak", "text": "≤ 9"}]
 
 
 def test_controls_work_between_a_scripts_blocks(tmp_path, station, url):
