@@ -1,5 +1,10 @@
+import signal
+
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.internal.conjecture import providers
+
+# A shell starts a background job with Ctrl-C ignored, and the tests that press it would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Hypothesis also draws the constants of whichever of our modules are loaded, so its cases would vary with the order.
 if hasattr(providers, "_local_constants"):
