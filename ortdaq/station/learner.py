@@ -67,6 +67,7 @@ class Offer(NamedTuple):
 
     examples: Examples
     is_held_out: Array
+    earns_steps: bool = True
 
 
 Progress = Loss | Version | NoBaseline
@@ -128,7 +129,7 @@ class Learner:
                 continue
             self.reservoir.add(examples[row : row + 1])
             self._newest, self.settled = int(examples.sample[row]), False
-            if self._can_train() and self.reservoir.seen.sum() >= self._learning.warm_up_windows:
+            if offer.earns_steps and self._can_train() and self.reservoir.seen.sum() >= self._learning.warm_up_windows:
                 self._owed += self._learning.steps_per_window
             while self._owed >= 1 and not hurried():
                 self._owed -= 1

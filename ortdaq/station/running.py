@@ -20,6 +20,7 @@ from ortdaq.wires.waveform import Waveform
 
 WAITING_WINDOWS = 256
 _WATCH_SECONDS = 0.2
+_BEHIND = 1 / 8  # of the backlog's room; past it, training leaves the processor to logging and scoring
 
 
 class Arrival(NamedTuple):
@@ -69,9 +70,7 @@ def replay_diagram(nodes: "Feeding") -> Diagram:
 def live_diagram(nodes: "Feeding") -> Diagram:
     """Three loops: acquire, then log and score, then train. Queues join them, and none waits for a later one."""
     diagram = Diagram("station")
-    data = nodes.source.layout.data
-    room = limits.BACKLOG_BYTES // (len(data) * data.itemsize)
-    backlog = diagram.queue(Arrival, room, drop=True, size=nodes.samples_in, name="backlog")
+    backlog = diagram.queue(Arrival, nodes.room, drop=True, size=nodes.samples_in, name="backlog")
     to_learn = diagram.queue(Lesson, WAITING_WINDOWS, drop=True, size=_windows_in, name="to learn")
     learnt = diagram.queue(Progress, WAITING_WINDOWS, name="learnt")
 
@@ -110,6 +109,11 @@ def _windows_in(lesson: Lesson) -> int:
     return len(lesson.examples) if isinstance(lesson, Offer) else 0
 
 
+def _without_steps(lesson: Lesson) -> Lesson:
+    """Its windows still join the buffers, which costs little, so that a baseline has them."""
+    return lesson._replace(earns_steps=False) if isinstance(lesson, Offer) else lesson
+
+
 class Feeding:
     """The diagram's nodes. An error ends acquisition, but not the diagram: what has been measured is still logged."""
 
@@ -117,6 +121,7 @@ class Feeding:
         self, core: Core, source: Source, seconds: float, tell: Callable[[Results], None] | None = None
     ) -> None:
         self.core, self.source, self._seconds, self._tell = core, source, seconds, tell
+        self.room = limits.BACKLOG_BYTES // (len(source.layout.data) * source.layout.data.itemsize)  # in samples
         self.offered: list[Lesson] = []
         self.live_sides: dict[str, Source] = {}
         self._main_ended = threading.Event()
@@ -176,7 +181,7 @@ class Feeding:
             core.stopping.set()
         with core.lock:
             offered, self.offered[:] = self.offered[:], []
-        return offered
+        return [*map(_without_steps, offered)] if backlog > _BEHIND * self.room else offered
 
     def finish(self) -> None:
         """What came too late for the loops: the last orders to the learner, and blocks that waited for a reading."""
@@ -198,7 +203,7 @@ class Feeding:
                 self._tell = tell
 
     def count_skipped(self, lesson: Lesson, is_taken: bool) -> None:
-        if not is_taken and isinstance(lesson, Offer):
+        if isinstance(lesson, Offer) and not (is_taken and lesson.earns_steps):
             self.core.counts["skipped_windows"] += int((~lesson.is_held_out).sum())
 
     def log_and_adopt(self, progress: list[Progress]) -> None:

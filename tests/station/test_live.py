@@ -80,6 +80,20 @@ def test_a_full_backlog_is_a_logged_gap(tmp_path, monkeypatch):
     assert len(events(tmp_path, "gap")) == status.gaps > 0
 
 
+def test_training_gives_way_to_a_growing_backlog_and_still_makes_its_baseline(tmp_path, monkeypatch):
+    monkeypatch.setattr(running.limits, "BACKLOG_BYTES", 80 * BLOCK * 8)
+    source = Instrument(60)
+    precede(monkeypatch, Scorer, "score", lambda: wait_until(lambda: len(source.sent) == 60))
+    learning = {"seconds": 40 * BLOCK / RATE, "steps_per_window": 1, "final_steps": 30}
+    with small_station(tmp_path, source, learning) as station:
+        status = od.run_station(station)
+    results = table(tmp_path)
+    assert (len(results["sample"]), status.gaps) == (240, 0)
+    assert status.step == 30 and status.baseline > 0
+    assert station._core.learner.reservoir.seen.sum() == (results["role"] == 1).sum() > 100
+    assert status.skipped_windows >= (results["role"] == 1).sum() - 4  # the first block may have met no backlog
+
+
 def test_a_backlog_keeps_the_labels_that_it_was_acquired_under(tmp_path, monkeypatch):
     source = Instrument(10, lambda index: od.set_label(station, "a" if index < 7 else "b"))
     precede(monkeypatch, Scorer, "score", lambda: wait_until(lambda: len(source.sent) == 10))
