@@ -71,6 +71,7 @@ class Run:
     peak: float
     unscored: int  # windows with no verdict, once the first trained version has given one
     cores: float
+    withheld: float  # cores that a virtual machine's host gave to others meanwhile
     frames: int | None  # that the panel served
 
     @property
@@ -99,6 +100,10 @@ def peak_megabytes():
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def withheld_seconds():
+    return getattr(psutil.cpu_times(), "steal", 0)  # only Linux tells
 
 
 def poll(url, frames, done):
@@ -164,16 +169,15 @@ def measure(rate, seconds, options):
         od.open_station(device, folder, log={"raw_type": "float32"}, **settings) as station,
         watched(station, options.panel) if options.panel else nullcontext() as counter,
     ):
-        started, used = time.perf_counter(), time.process_time()
+        started, used, withheld = time.perf_counter(), time.process_time(), withheld_seconds()
         status = od.run_station(station, seconds, progress=note_memory, results=note_verdict)
         took, used = time.perf_counter() - started, time.process_time() - used
+        cores = used / took, (withheld_seconds() - withheld) / took
         frames = counter.value if options.panel else None
         assert Path(status.log).stat().st_size >= status.samples * CHANNELS * 4
     since_trained = np.frombuffer(b"".join(states).lstrip(b"\1"), np.uint8)
     unscored = int(np.count_nonzero(since_trained)) + status.samples // WINDOW - sum(map(len, states))
-    return Run(
-        status, took, 1e3 * np.array(delays), np.array(megabytes), peak_megabytes(), unscored, used / took, frames
-    )
+    return Run(status, took, 1e3 * np.array(delays), np.array(megabytes), peak_megabytes(), unscored, *cores, frames)
 
 
 def report(rate, run):
@@ -184,7 +188,7 @@ def report(rate, run):
     print(f"  training        {status.step / run.seconds:.1f} steps a second, {status.version} versions")
     print(f"  memory          {run.peak:.0f} MB at the peak, {run.growth:+.1%} from the third quarter to the last")
     print(f"  to the verdict  median {median:.1f} ms, 99th percentile {slow:.1f} ms, longest {slowest:.1f} ms")
-    print(f"  processor       {run.cores:.2f} cores")
+    print(f"  processor       {run.cores:.2f} cores, and {run.withheld:.2f} withheld by a virtual machine's host")
     if run.frames is not None:
         print(f"  panel           {run.frames / run.seconds:.1f} frames a second")
 
