@@ -123,7 +123,7 @@ def test_a_count_too_large_for_its_type_is_no_speed():
 
 @pytest.mark.parametrize(("teeth", "per_turn"), [(1, 16), (1, 256), (60, 64)])
 def test_the_turns_that_a_window_needs(teeth, per_turn):
-    tachometer, enough = Tachometer("t", teeth), 8 + 1 + 88 / per_turn  # the manual's rule
+    tachometer, enough = Tachometer("t", teeth), 8 + 1 / teeth + 88 / per_turn  # the manual allows a whole turn
     for start in np.linspace(0, 1, 23):
         for held, is_enough in [(enough, True), (8, False)]:
             turns = sweep(60 * held, 60 * held, start=start)
